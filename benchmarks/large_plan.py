@@ -41,7 +41,7 @@ def _copy(original: dict[str, Any], copy: int, number: int, variant: str) -> dic
         values = change[side] = dict(change[side])
         values |= {name: f"{values[name]}-{copy}" for name in _OWN_TO_EACH_COPY if values.get(name)}
         if variant == "secrets" and number % 2:
-            secret = "CANARY" + hashlib.sha256(str(number).encode()).hexdigest()[:24]
+            secret = hashlib.sha256(str(number).encode()).hexdigest()[:24] + "CANARY"
             values |= {"api_token": secret, "callback": f"https://example.com/hook?token={secret}"}
             change[f"{side}_sensitive"] = change[f"{side}_sensitive"] | {"api_token": True}
     if variant == "distinct":

@@ -1,22 +1,19 @@
-"""Checks what people type, and words the lists in messages."""
+"""Words the lists, counts and long values in messages."""
 
-import re
 from collections.abc import Sequence
 
-from reviewer.refusals import Invalid
 
-MAX_TEXT = 10_000
-UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-
-
-def checked_text(text: str, what: str, *, required: bool = False) -> str:
-    text = text.strip()
-    if required and not text:
-        raise Invalid(f"Give a {what}. Nothing was changed.")
-    if len(text) > MAX_TEXT or UNSTORABLE.search(text):
-        raise Invalid(f"The {what} must be text of at most {MAX_TEXT:,} characters. Nothing was changed.")
-    return text
+def shortened(text: str, limit: int = 120) -> str:
+    """Only for text that is already scrubbed: half a secret would no longer be recognised."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def listed(items: Sequence[str], limit: int = 4) -> str:
+    """Such as "a, b and c", or "a, b, c, d and 3 more"."""
+    if len(items) > limit:
+        return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Patterns for stack names, branches and addresses: `*` matches anything, `/` included, and nothing else is special."""
+"""Checks patterns for stack names, and filters querysets by them."""
 
 import re
 from collections.abc import Iterable
@@ -10,12 +10,8 @@ from reviewer.refusals import Invalid
 MAX_PATTERNS = 200
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(re.fullmatch(_expression(pattern), name, re.DOTALL) for pattern in patterns)
-
-
 def matching(field: str, patterns: Iterable[str]) -> Q:
-    """The same test as a queryset filter."""
+    """The test of `reviewer.patterns.matches`, as a queryset filter."""
     condition = Q(pk__in=[])
     for pattern in patterns:
         condition |= Q(**{f"{field}__regex": f"^{_expression(pattern)}$"} if "*" in pattern else {field: pattern})

@@ -6,8 +6,9 @@ from functools import cached_property
 from django.db.models import Q
 
 from reviewer.accounts.models import Role, Token, User
-from reviewer.accounts.patterns import matches, matching
+from reviewer.accounts.patterns import matching
 from reviewer.audit.events import Actor
+from reviewer.patterns import matches
 from reviewer.refusals import Forbidden
 
 

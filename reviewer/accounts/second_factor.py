@@ -1,18 +1,19 @@
 """Keeps the secrets of authenticator apps encrypted, and resets one that was lost."""
 
-import base64
+from functools import partial
 
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.models import Authenticator
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from django.conf import settings
+from cryptography.fernet import InvalidToken
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.utils.crypto import salted_hmac
 
 from reviewer.accounts.models import User
+from reviewer.accounts.secret_key import cipher_for
 from reviewer.audit.events import Actor, record
 from reviewer.refusals import Conflict
+
+_cipher = partial(cipher_for, "second factor")
 
 
 class SecondFactorAdapter(DefaultMFAAdapter):  # type: ignore[misc]
@@ -54,10 +55,3 @@ def reseal_second_factors() -> list[str]:
         else:
             Authenticator.objects.filter(pk=each.pk).update(data=each.data | sealed)
     return sorted(unreadable)
-
-
-def _cipher() -> MultiFernet:
-    # From the secret key, not the artifact keys: those are rotated and then thrown away.
-    secrets = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
-    keys = (salted_hmac("second factor", "", secret, algorithm="sha256").digest() for secret in secrets)
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])

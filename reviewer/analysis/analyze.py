@@ -14,7 +14,8 @@ from reviewer.analysis.findings.inspector import Inspector
 from reviewer.analysis.groups import block_of, fold
 from reviewer.analysis.predecessors import predecessors
 from reviewer.analysis.review import Change, DriftEntry, Review, SourceFile, SourceInput
-from reviewer.analysis.secrets import Scrubber, marked_secrets
+from reviewer.analysis.scrubber import Scrubber
+from reviewer.analysis.secrets import marked_secrets
 from reviewer.analysis.source import redact_sources
 from reviewer.planfile.document import PlanDocument, decode, too_deep
 from reviewer.planfile.errors import PlanFileError

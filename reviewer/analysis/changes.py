@@ -26,8 +26,9 @@ from reviewer.analysis.repeats import Outline, Repeats
 from reviewer.analysis.review import Action, Change, Node
 from reviewer.analysis.rows import only_unknown
 from reviewer.analysis.scrubber import Scrubber
-from reviewer.analysis.text import listed, visible
+from reviewer.analysis.text import visible
 from reviewer.planfile.document import ResourceChange, ValueChange, decode
+from reviewer.wording import listed
 
 ACTIONS: dict[tuple[str, ...], Action] = {
     ("no-op",): "no-op",

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reviewer.analysis.matching import match_lines
-from reviewer.analysis.review import Change, Provider, SourceFile
+from reviewer.analysis.review import Provider, SourceFile
 
 _LINES_OF_CONTEXT = 3
 _LOCKED = re.compile(r'^provider\s+"([^"\n]+)"\s*\{\s*version\s*=\s*"([^"\n]+)"', re.MULTILINE)
@@ -52,13 +52,8 @@ class ProviderChange(Struct):
     after: str = ""
 
 
-def compare_changes(old: Iterable[Change], new: Iterable[Change]) -> Comparison:
-    """Both plans must have been analysed with the same fingerprint key."""
-    return compare_fingerprints({c.key: c.fingerprint for c in old}, {c.key: c.fingerprint for c in new})
-
-
 def compare_fingerprints(old: Mapping[str, str], new: Mapping[str, str]) -> Comparison:
-    """The same, from each change's key to its fingerprint."""
+    """From each change's key to its fingerprint. Both plans must have been analysed with the same key."""
     return Comparison(
         added=[key for key in new if key not in old],
         removed=[key for key in old if key not in new],

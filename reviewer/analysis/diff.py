@@ -8,7 +8,8 @@ from reviewer.analysis.marks import ABSENT, PENDING, Mask, Secret, canonical, eq
 from reviewer.analysis.matching import match_elements, match_lines, name_of, out_of_order
 from reviewer.analysis.review import SENSITIVE, UNKNOWN, Kind, Node, Op
 from reviewer.analysis.scrubber import Scrubber
-from reviewer.analysis.text import quoted, shortened, visible, visible_lines
+from reviewer.analysis.text import quoted, visible, visible_lines
+from reviewer.wording import shortened
 
 _MAX_EMBEDDED_DEPTH = 24
 _MAX_EMBEDDED_DOCUMENTS = 2  # JSON in a string in JSON in a string

@@ -9,9 +9,10 @@ from reviewer.analysis.marks import ABSENT, PENDING, Secret, canonical, equal, i
 from reviewer.analysis.matching import name_of
 from reviewer.analysis.review import SENSITIVE, Change, DriftEntry, DriftValue, Finding
 from reviewer.analysis.rows import joined
-from reviewer.analysis.text import listed, shortened, visible
+from reviewer.analysis.text import visible
 from reviewer.analysis.volatile import moves_by_itself
 from reviewer.planfile.document import ResourceChange
+from reviewer.wording import listed, shortened
 
 _MAX_VALUE = 2_000
 # The second of each pair is the first plus the provider's defaults.

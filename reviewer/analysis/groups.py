@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from reviewer.analysis.changes import without_keys
 from reviewer.analysis.review import Action, Change, Finding, FindingKind, Group, Node
 from reviewer.analysis.rows import sections, without_context
-from reviewer.analysis.text import counted, listed, shortened
+from reviewer.wording import counted, listed, shortened
 
 MAX_CARDS = 60  # further cards are merged, by type or else by action
 MAX_MEMBERS = 10

@@ -24,8 +24,9 @@ from reviewer.analysis.review import (
     SourceFile,
 )
 from reviewer.analysis.scrubber import Scrubber
-from reviewer.analysis.text import counted, listed, visible
+from reviewer.analysis.text import visible
 from reviewer.planfile.document import ActionInvocation, PlanDocument, ValueChange, decode
+from reviewer.wording import counted, listed
 
 _MAX_MODULES = 500
 _CHECK_ORDER = {"fail": 0, "error": 1, "unknown": 2}

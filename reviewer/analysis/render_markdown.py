@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from reviewer.analysis.render_text import Card, Line, cards
 from reviewer.analysis.review import Change, DriftEntry, Review
-from reviewer.analysis.text import counted, shortened
+from reviewer.wording import counted, shortened
 
 MAX_BYTES = 60_000  # GitHub's limit is 65,536 characters; this leaves room for a pipeline's own heading
 _MAX_CARD_LINES = 80

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from reviewer.analysis.review import ACTION_SYMBOLS, Change, DriftEntry, Finding, Group, Node, Review
 from reviewer.analysis.rows import Row, rows, sections
-from reviewer.analysis.text import counted, listed
+from reviewer.wording import counted, listed
 
 Tone = Literal["plain", "heading", "destroys", "warning", "added", "quiet"]
 

@@ -25,7 +25,7 @@ _REMEMBERED_TEXTS = 50_000
 _PLAIN = re.compile(r"[\w.~-]*", re.ASCII)
 _FIELD_NAME = re.compile(r"(?:[a-z_.-]*|[A-Z_]*|[A-Z]?[a-z]+(?:[A-Z][a-z]*)*)\d{0,2}")
 _KEY_MATERIAL = re.compile(r"^[ \t]*+([\w+/=-]{20,}+)[ \t\r]*$", re.MULTILINE | re.ASCII)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*[=:]\s*(?:"((?:[^"\\\n]|\\.)++)"|'?([^\s"';,&]+))""")
 _INSTANCE_KEY = re.compile(r'\["((?:[^"\\]|\\.)*)"\]')
 _BASE64_ALPHABET = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_")
@@ -150,7 +150,7 @@ def _parts(secret: str) -> Iterator[str]:
     if "\n" in secret:
         yield from _KEY_MATERIAL.findall(secret)
     if ":" in secret or "=" in secret:
-        yield from _URL_PASSWORD.findall(secret)
+        yield from URL_PASSWORD.findall(secret)
         for name, in_quotes, bare in _ASSIGNMENT.findall(secret.replace('\\"', '"')):
             if SECRET_NAME.search(name):
                 yield in_quotes or bare

@@ -14,8 +14,6 @@ from reviewer.analysis.predecessors import predecessors
 from reviewer.analysis.scrubber import SECRET_NAME, Scrubber, secrets_in
 from reviewer.planfile.document import NULL, PlanDocument, ValueChange, decode, parse_json
 
-__all__ = ["Scrubber", "marked_secrets", "secrets_in", "secrets_of", "secrets_of_state"]
-
 _Picker = Callable[[Raw], Iterable[Any]]
 
 

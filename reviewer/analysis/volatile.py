@@ -37,7 +37,7 @@ VOLATILE: dict[str, tuple[str, ...]] = {
     "kubernetes_*": ("metadata.resource_version", "metadata.generation", "status"),
 }
 
-# On these, the etag is the only sign that the content was replaced.
+# The provider never reads these objects' content back, so the etag is the only sign that it was replaced.
 _ETAG_IS_CONTENT = ("aws_s3_object", "aws_s3_bucket_object", "aws_s3_object_copy")
 
 

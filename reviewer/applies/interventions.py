@@ -18,7 +18,7 @@ from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.stack_changes import changing
 from reviewer.refusals import Conflict
 from reviewer.stacks.models import Stack
-from reviewer.wording import checked_text
+from reviewer.typed_text import checked_text
 
 
 def cancel(plan: Plan, *, by: Principal) -> None:

@@ -12,8 +12,6 @@ from reviewer.plans.models import Plan
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.stacks.rules import policy_for
 
-ENGINE_TITLES = {str(name): title for name, title in TITLES.items()}
-
 
 def silent_since() -> datetime:
     """A heartbeat older than this is lost."""
@@ -44,7 +42,7 @@ def worker_warning(plan: Plan) -> str:
         return f"Every worker in the pool {pool} is busy." if busy else ""
     if not live_workers().filter(pool=pool, stopping=False).exists():
         return f"No worker is running in the pool {pool}. Start one with `reviewer worker --pool {pool}`."
-    title = ENGINE_TITLES[plan.engine]
+    title = TITLES[plan.engine]
     return (
         f"No worker in the pool {pool} has {title} {plan.engine_version}, which this plan needs. "
         f"On a worker, run `reviewer engines install {plan.engine} {plan.engine_version}`."

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from reviewer.audit.chain import NO_HASH, hash_of
 from reviewer.audit.models import Event
-from reviewer.wording import UNSTORABLE
+from reviewer.typed_text import storable
 
 CHAIN_LOCK = 0x706C616E
 # An index entry is limited in size, and a name typed at a failed sign-in is not.
@@ -69,7 +69,7 @@ def _storable(value: Any) -> Any:
     """Only values that every database and JSON reader gives back unchanged: jsonb respells 1e20, and refuses NUL."""
     match value:
         case str():
-            return UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value)
+            return storable(value)
         case dict():
             return {_storable(name): _storable(each) for name, each in value.items()}
         case list():

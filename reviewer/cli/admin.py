@@ -1,19 +1,17 @@
 """`reviewer admin`: people and tokens, managed on the server itself."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
 from reviewer.cli.maintenance import COMMANDS
-from reviewer.refusals import Invalid, Refusal
+from reviewer.cli.startup import installation
+from reviewer.refusals import Invalid
 
 if TYPE_CHECKING:
     from reviewer.accounts.models import User
-    from reviewer.audit.events import Actor
 
 password_stdin = click.option("--password-stdin", is_flag=True, help="Read the password from standard input.")
 
@@ -33,7 +31,7 @@ def admin() -> None:
 @password_stdin
 def add_user(name: str, role: str, email: str, password_stdin: bool) -> None:
     """Add a person. With no password, print a one-time link where they choose one."""
-    with _installation() as actor:
+    with installation() as actor:
         from reviewer.accounts import password_links, people
 
         user = people.add_user(name, role=role, email=email, password=_password(password_stdin), actor=actor)
@@ -51,7 +49,7 @@ def add_token(name: str, stacks: tuple[str, ...], user: str | None, expires_days
     """Make a token and print it. A CI token submits and reads its stacks, and never approves."""
     if bool(stacks) == (user is not None):
         raise click.UsageError("Give either --stacks, for a CI token, or --user, for a personal one.")
-    with _installation() as actor:
+    with installation() as actor:
         from reviewer.accounts.tokens import issue_token
 
         expires_at = datetime.now(UTC) + timedelta(days=expires_days) if expires_days else None
@@ -64,7 +62,7 @@ def add_token(name: str, stacks: tuple[str, ...], user: str | None, expires_days
 @password_stdin
 def set_password(name: str, password_stdin: bool) -> None:
     """Replace a person's password, and end their sessions. With no password, print a one-time link."""
-    with _installation() as actor:
+    with installation() as actor:
         from reviewer.accounts import password_links, people
 
         user = _person(name)
@@ -79,25 +77,11 @@ def set_password(name: str, password_stdin: bool) -> None:
 @click.argument("name")
 def reset_second_factor(name: str) -> None:
     """Remove a person's authenticator app and recovery codes, so that their password alone signs them in."""
-    with _installation() as actor:
+    with installation() as actor:
         from reviewer.accounts import second_factor
 
         second_factor.reset_second_factor(user := _person(name), actor=actor)
         click.echo(f"Reset the second factor of {user.username}.", err=True)
-
-
-@contextmanager
-def _installation() -> Iterator["Actor"]:
-    """Models can be imported only inside it."""
-    from reviewer.cli.startup import start_django
-
-    start_django()
-    from reviewer.audit.events import COMMAND_LINE
-
-    try:
-        yield COMMAND_LINE
-    except Refusal as error:
-        raise click.ClickException(str(error)) from error
 
 
 def _person(name: str) -> "User":

@@ -8,19 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from reviewer.analysis.text import shortened, visible
+from reviewer.analysis.text import visible
+from reviewer.typed_text import LABEL_LIMITS
+from reviewer.wording import shortened
 
 Labels = dict[str, str]
-
-LIMITS = {
-    "title": 500,
-    "commit": 100,
-    "branch": 300,
-    "author": 300,
-    "author_email": 300,
-    "pull_request": 100,
-    "ci_url": 2000,
-}
 
 
 def detect(root: Path, env: Mapping[str, str]) -> Labels:
@@ -31,7 +23,7 @@ def detect(root: Path, env: Mapping[str, str]) -> Labels:
             labels |= {"branch": ""} | {name: value for name, value in read(env).items() if value}
             break
     labels["title"] = labels.get("title", "").strip().partition("\n")[0]
-    return {name: shortened(_printable(value.strip()), LIMITS[name]) for name, value in labels.items() if value}
+    return {name: shortened(_printable(value.strip()), LABEL_LIMITS[name]) for name, value in labels.items() if value}
 
 
 def _printable(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from reviewer.cli.startup import start_django
+from reviewer.cli.startup import installation
 from reviewer.refusals import Refusal
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def restore(file: IO[bytes], allow_missing_keys: bool) -> None:
 
     Plans that were waiting are cancelled, since they may have been applied after the backup was made.
     """
-    with _installation(migrate=False) as actor:
+    with installation(migrate=False) as actor:
         from reviewer.operations.restore import restore
 
         manifest, settled = restore(file, actor=actor, allow_missing_keys=allow_missing_keys)
@@ -98,7 +98,7 @@ def prune(dry_run: bool) -> None:
 @click.argument("part", type=click.Choice(["worker", "scheduler", "notifier"]))
 def health(part: str) -> None:
     """Exit 0 if that part is alive on this host. For the web server, get /healthz."""
-    with _installation(migrate=False):
+    with installation(migrate=False):
         from reviewer.operations.health import trouble_with
 
         if trouble := trouble_with(part):
@@ -110,27 +110,9 @@ COMMANDS: list[click.Command] = [backup, restore, after_restore, rotate_keys, pr
 
 
 @contextmanager
-def _installation(*, migrate: bool) -> Iterator["Actor"]:
-    start_django(migrate=migrate)
-    from sqlite3 import Error as SqliteError
-
-    from django.core.exceptions import ImproperlyConfigured
-    from django.db import DatabaseError
-
-    from reviewer.audit.events import COMMAND_LINE
-
-    try:
-        yield COMMAND_LINE
-    except (Refusal, OSError, ImproperlyConfigured) as error:
-        raise click.ClickException(str(error)) from error
-    except (DatabaseError, SqliteError) as error:
-        raise click.ClickException(f"Cannot use the database: {error}") from error
-
-
-@contextmanager
 def _existing_installation() -> Iterator["Actor"]:
     """Run with the wrong settings, a nightly backup must fail, and not save a new and empty installation."""
-    with _installation(migrate=False) as actor:
+    with installation(migrate=False) as actor:
         from django.conf import settings
         from django.db import connection
 

@@ -1,8 +1,16 @@
 """Gets Django ready for a command that runs on the server."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
+
+from reviewer.refusals import Refusal
+
+if TYPE_CHECKING:
+    from reviewer.audit.events import Actor
 
 
 def start_django(*, migrate: bool = True) -> None:
@@ -21,4 +29,23 @@ def start_django(*, migrate: bool = True) -> None:
     except (ImproperlyConfigured, OSError) as error:
         raise click.ClickException(str(error)) from error
     except OperationalError as error:
+        raise click.ClickException(f"Cannot use the database: {error}") from error
+
+
+@contextmanager
+def installation(*, migrate: bool = True) -> Iterator["Actor"]:
+    """Models can be imported only inside it."""
+    start_django(migrate=migrate)
+    from sqlite3 import Error as SqliteError
+
+    from django.core.exceptions import ImproperlyConfigured
+    from django.db import DatabaseError
+
+    from reviewer.audit.events import COMMAND_LINE
+
+    try:
+        yield COMMAND_LINE
+    except (Refusal, OSError, ImproperlyConfigured) as error:
+        raise click.ClickException(str(error)) from error
+    except (DatabaseError, SqliteError) as error:
         raise click.ClickException(f"Cannot use the database: {error}") from error

@@ -12,7 +12,6 @@ from reviewer.audit.events import record
 from reviewer.drift.models import DriftCheck
 from reviewer.drift.result import Result, marks_of, result_of
 from reviewer.notifications.outbox import notify
-from reviewer.plans.intake import check_labels
 from reviewer.plans.pins import check_pin
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
 from reviewer.refusals import Conflict, Invalid
@@ -31,7 +30,6 @@ class Checked:
 def check_drift(upload: Upload, *, by: Principal) -> Checked:
     """Raises a Refusal or a PlanFileError."""
     by.require_submitter(upload.stack)
-    check_labels(upload)
     contents = read_upload(upload)
     if contents.document.errored:
         raise Invalid("Planning ended in an error, so the plan says nothing about drift. Nothing was recorded.")

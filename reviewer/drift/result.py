@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from reviewer.analysis.analyze import Analysis
 from reviewer.analysis.review import Change, DriftEntry, DriftValue
-from reviewer.analysis.text import counted, listed
+from reviewer.wording import counted, listed
 
 MOST_ITEMS = 200
 MOST_VALUES = 20

@@ -11,7 +11,7 @@ from pathlib import Path
 from reviewer.planfile.saved import VERSION, EngineName
 
 COMMANDS: dict[EngineName, str] = {"terraform": "terraform", "opentofu": "tofu"}
-TITLES: dict[EngineName, str] = {"terraform": "Terraform", "opentofu": "OpenTofu"}
+TITLES: dict[str, str] = {"terraform": "Terraform", "opentofu": "OpenTofu"}
 
 
 class EngineError(Exception):

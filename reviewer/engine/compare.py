@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
 from typing import Any, Literal
 
 from reviewer.analysis.volatile import moves_by_itself
 from reviewer.engine.states import Instance, State, unlike_instances, with_deposed
+from reviewer.patterns import matches
 from reviewer.planfile.document import PlanDocument, ResourceChange, ValueChange, decode
 
 Scope = Literal["all", "touched", "off"]
@@ -16,8 +16,6 @@ Path = tuple[str | int, ...]
 
 _ABSENT = object()
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-# The provider never reads an object's content back, so this is the only sign that someone replaced it.
-_SIGNS_OF_CONTENT = {("aws_s3_object", "etag"), ("aws_s3_bucket_object", "etag")}
 _TIME_FIELDS = ("%Y", "%y", "%m", "%d", "%H", "%I", "%M", "%S")
 
 
@@ -152,7 +150,7 @@ class Comparison:
         if self.scope == "touched" and address not in self._touched:
             return "the plan does not touch it"
         names = [step for step in path if isinstance(step, str)]
-        if moves_by_itself(kind, names) and (kind, names[0]) not in _SIGNS_OF_CONTENT:
+        if moves_by_itself(kind, names):
             return "moves by itself"
         return self._by_pattern(address, kind, path)
 
@@ -161,15 +159,9 @@ class Comparison:
         owners = {address, re.sub(r'\[(\d+|"(?:[^"\\]|\\.)*")\]$', "", address), kind}
         names = [*owners, *attributes, *(f"{owner}.{attribute}" for owner in owners for attribute in attributes)]
         for pattern in self.patterns:
-            if any(_glob(pattern).fullmatch(name) for name in names):
+            if any(matches(name, [pattern]) for name in names):
                 return f"matches {pattern}"
         return ""
-
-
-@cache
-def _glob(pattern: str) -> re.Pattern[str]:
-    # Only `*` is special, since addresses are full of brackets.
-    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.S)
 
 
 def _managed(changes: list[ResourceChange]) -> dict[str, ResourceChange]:

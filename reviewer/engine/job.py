@@ -39,9 +39,6 @@ class Job:
         self._record = self.private / "prepared.json"
         self._secrets = self.private / "secrets.json"
 
-    def exists(self) -> bool:
-        return self.folder.exists()
-
     def inbox(self) -> Path:
         """A private folder for decrypted artifacts. It goes when `prepare` ends, or with the job."""
         self.folder.parent.mkdir(mode=0o711, parents=True, exist_ok=True)

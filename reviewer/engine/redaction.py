@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from reviewer.analysis.secrets import Scrubber, secrets_of, secrets_of_state
+from reviewer.analysis.scrubber import URL_PASSWORD, Scrubber
+from reviewer.analysis.secrets import secrets_of, secrets_of_state
 from reviewer.planfile.document import PlanDocument
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.saved import SavedPlan, read_states
@@ -17,7 +18,6 @@ MAX_ERROR_LENGTH = 3000
 
 _CREDENTIAL_VARIABLE = re.compile(r"SECRET|PASSWORD|PASSPHRASE|TOKEN|CREDENTIALS|_KEY$|CONN_STR|TF_ENCRYPTION")
 _NAMES_A_PLACE = re.compile(r"_(FILE|PATH|URL|URI|DIR)$")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _QUOTED = re.compile(r'"([^"\s]{12,})"')
 _COLOURS_AND_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _SOURCE_EXCERPT = re.compile(r"^ +(\d+:|[├│]).*\n?", re.M)
@@ -31,7 +31,7 @@ class Redactor:
     def for_plan(cls, path: Path, saved: SavedPlan, document: PlanDocument) -> "Redactor":
         """The secrets of the plan and its backend, and the old ones that its state still holds."""
         sources = " ".join(module.source for module in saved.modules)
-        redactor = cls([*saved.backend.credentials, *_URL_PASSWORD.findall(sources)]).with_plan(document)
+        redactor = cls([*saved.backend.credentials, *URL_PASSWORD.findall(sources)]).with_plan(document)
         for state in set(read_states(path)):
             redactor = redactor.with_state(state)
         return redactor
@@ -73,7 +73,7 @@ class Redactor:
 
 def _environment_secrets() -> Iterable[str]:
     for name, value in os.environ.items():
-        yield from _URL_PASSWORD.findall(value)
+        yield from URL_PASSWORD.findall(value)
         if name.startswith("TF_VAR_") or (_CREDENTIAL_VARIABLE.search(name) and not _NAMES_A_PLACE.search(name)):
             yield value
             if name.startswith("TF_"):

@@ -1,7 +1,7 @@
 """Makes a second plan, only to compare it with the approved one and throw it away."""
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from reviewer.engine.states import read_state
 from reviewer.engine.tree import Tree
 from reviewer.planfile.document import PlanDocument, read_plan
 from reviewer.planfile.saved import SavedPlan, read_saved_plan, read_states
+from reviewer.wording import listed
 
 MAX_NAMED = 20
 MAX_IGNORED = 200
@@ -55,7 +56,7 @@ class SecondPlan:
                 self._check_drift(check, path, second, scope, patterns)
         rewritten = [archive for archive, time in self.tree.archive_times().items() if before.get(archive) != time]
         if wrong := self.tree.restore(rewritten):
-            names = _listed(dict.fromkeys(self.redactor.address(archive.address) for archive in wrong))
+            names = listed([*dict.fromkeys(self.redactor.address(archive.address) for archive in wrong)], MAX_NAMED)
             raise Stop(
                 "drifted", f"An archive is not the one that was planned: {names}. Nothing was changed. Plan again."
             )
@@ -138,7 +139,7 @@ class SecondPlan:
             raise Stop(
                 "stale",
                 "The state was edited after planning, though its serial is the same: "
-                f"{_listed(map(self.redactor.address, edited))}. Nothing was changed. Plan again.",
+                f"{listed([*map(self.redactor.address, edited)], MAX_NAMED)}. Nothing was changed. Plan again.",
             )
 
     def _check_drift(self, check: Check, path: Path, second: SavedPlan, scope: Scope, patterns: Sequence[str]) -> None:
@@ -177,10 +178,5 @@ class SecondPlan:
         by_address: dict[str, dict[str, None]] = {}
         for each in drift:
             by_address.setdefault(each.address, {})[self.redactor.text(each.what)] = None
-        return _listed((f"{self.redactor.address(a)} ({_listed(what)})" for a, what in by_address.items()), "; ")
-
-
-def _listed(names: Iterable[str], separator: str = ", ") -> str:
-    every = list(names)
-    more = f" and {len(every) - MAX_NAMED:,} more" if len(every) > MAX_NAMED else ""
-    return separator.join(every[:MAX_NAMED]) + more
+        named = [f"{self.redactor.address(a)} ({listed([*what], MAX_NAMED)})" for a, what in by_address.items()]
+        return listed(named, MAX_NAMED)

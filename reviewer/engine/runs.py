@@ -87,7 +87,7 @@ class Run:
             if self.folder.exists():
                 return False
             raise
-        supervisor.sync_folder(self.folder.parent)
+        supervisor.sync(self.folder.parent)
         return True
 
     def running(self) -> bool:

@@ -8,10 +8,11 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from reviewer.accounts.patterns import matches
 from reviewer.notifications.models import Channel, Delivery
 from reviewer.notifications.queues import LOST_AFTER, enqueue_after_commit
-from reviewer.wording import UNSTORABLE
+from reviewer.patterns import matches
+from reviewer.typed_text import storable
+from reviewer.wording import shortened
 
 KEPT_FOR = timedelta(days=30)
 
@@ -28,7 +29,7 @@ def post(
 ) -> None:
     now = timezone.now()
     # Within what chat services accept; the link leads to the rest.
-    title, body = _shortened(" ".join(title.split()), 240), _shortened(body, 1200)
+    title, body = shortened(storable(" ".join(title.split())), 240), shortened(storable(body), 1200)
     message = {"kind": kind, "stack": stack, "title": title, "body": body, "path": path, "data": data}
     rows = [Delivery(channel=each, created_at=now, due_at=now, enqueued_at=now, **message) for each in channels]
     enqueue_after_commit([row.pk for row in Delivery.objects.bulk_create(rows)])
@@ -46,8 +47,3 @@ def sweep() -> None:
     old = Delivery.objects.filter(created_at__lt=now - KEPT_FOR).exclude(state=Delivery.State.WAITING)
     if old.exists():  # A delete takes SQLite's write lock even when it finds nothing.
         old.delete()
-
-
-def _shortened(text: str, most: int) -> str:
-    text = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
-    return text if len(text) <= most else text[: most - 1] + "…"

@@ -8,7 +8,7 @@ import time
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 from django.conf import settings
@@ -70,12 +70,10 @@ def back_up(output: IO[bytes], *, actor: Actor) -> Manifest:
     return manifest
 
 
-def _add(tar: tarfile.TarFile, name: str, file: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    while chunk := file.read(2**20):
-        digest.update(chunk)
+def _add(tar: tarfile.TarFile, name: str, file: Any) -> str:
+    digest = hashlib.file_digest(file, "sha256")
     member = tarfile.TarInfo(name)
-    member.size, member.mode, member.mtime = file.tell(), 0o600, int(time.time())
+    member.size, member.mode, member.mtime = file.seek(0, io.SEEK_END), 0o600, int(time.time())
     file.seek(0)
     tar.addfile(member, file)
     return digest.hexdigest()

@@ -7,6 +7,8 @@ from typing import Any
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 
+from reviewer.engine.supervisor import sync
+
 
 class FolderStorage(FileSystemStorage):
     def _save(self, name: str, content: "File[Any]") -> str:
@@ -19,9 +21,5 @@ class FolderStorage(FileSystemStorage):
             for each in (path, path.parent):
                 os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)
         for each in (path, path.parent, root):
-            descriptor = os.open(each, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(each)
         return saved

@@ -124,11 +124,8 @@ def _put_back(name: str, path: Path, sha256: str) -> None:
     """The storage may have outlived the database, or hold half a file from a restore that was stopped."""
     if default_storage.exists(name):
         with default_storage.open(name) as stored:
-            found = hashlib.sha256()
-            for chunk in stored.chunks():
-                found.update(chunk)
-        if found.hexdigest() == sha256:
-            return
+            if hashlib.file_digest(stored, "sha256").hexdigest() == sha256:
+                return
         default_storage.delete(name)
     with path.open("rb") as file:
         default_storage.save(name, File(file))

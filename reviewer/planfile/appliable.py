@@ -1,7 +1,7 @@
 """Says at upload why a saved plan cannot be applied, or what may break when it is."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from reviewer.planfile.bundle import BundledFile
 from reviewer.planfile.document import PlanDocument, decode
 from reviewer.planfile.packing import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
 from reviewer.planfile.saved import SavedPlan
+from reviewer.wording import listed
 
 _COMMENT_LINE = re.compile(rb"^\s*(#|//).*$", re.M)
 _WORKING_FOLDER = re.compile(rb"\bpath\.cwd\b|\babspath\s*\(")
@@ -70,39 +71,39 @@ def warnings(saved: SavedPlan, document: PlanDocument, files: Sequence[BundledFi
     found = []
     if names := saved.backend.credential_settings:
         found.append(
-            f"The plan holds backend credentials ({_some(names)}). The worker must use those very ones, so the apply "
+            f"The plan holds backend credentials ({listed(names)}). The worker must use those very ones, so the apply "
             "fails if they expire first. Give them to `init` through environment variables instead."
         )
     if paths := _matching(saved, _WORKING_FOLDER):
         found.append(
-            f"`path.cwd` or `abspath()` is used in {_some(paths)}. The worker runs in another folder, so a value "
+            f"`path.cwd` or `abspath()` is used in {listed(paths)}. The worker runs in another folder, so a value "
             "made from it will differ and stop the apply. Use `path.module` or `path.root`."
         )
-    if resources := list(_relative_local_files(document)):
+    if resources := list(dict.fromkeys(_relative_local_files(document))):
         found.append(
-            f"A managed local file has a relative path ({_some(resources)}). The worker's folder is temporary, so "
+            f"A managed local file has a relative path ({listed(resources)}). The worker's folder is temporary, so "
             "the file will be lost after the apply and may look deleted before it. Use an absolute path."
         )
     if variables := ephemeral_variables(saved, document):
         found.append(
-            f"Ephemeral variables are not stored in the plan ({_some(variables)}). The worker needs each as "
+            f"Ephemeral variables are not stored in the plan ({listed(variables)}). The worker needs each as "
             "TF_VAR_<name> in its own environment, and the approval does not cover their values."
         )
     if not files and (paths := _matching(saved, _PROVISIONER)):
         found.append(
-            f"A provisioner is defined in {_some(paths)}, but no files were sent. If it runs a script, the apply "
+            f"A provisioner is defined in {listed(paths)}, but no files were sent. If it runs a script, the apply "
             "will fail midway. Use `reviewer submit`, which sends them."
         )
     if not files and (paths := _matching(saved, _READS_FILE)):
         found.append(
-            f"Files are read in {_some(paths)}, but none were sent, so the checks before the apply will fail. "
+            f"Files are read in {listed(paths)}, but none were sent, so the checks before the apply will fail. "
             "Use `reviewer submit`, which sends them."
         )
     markers = [file.path.rpartition("/")[2] for file in files or () if PLATFORM_MARKER in file.path]
     planned_on = markers[0] if markers else USUAL_PLATFORM
     if saved.single_platform_providers and planned_on != this_platform():
         found.append(
-            f"The lock file has checksums for one platform only ({_some(saved.single_platform_providers)}), and it "
+            f"The lock file has checksums for one platform only ({listed(saved.single_platform_providers)}), and it "
             f"seems not to be this server's. Run `providers lock -platform={this_platform()}` and plan again."
         )
     return found
@@ -138,8 +139,3 @@ def _relative_local_files(document: PlanDocument) -> Iterator[str]:
             filename = values.get("filename") if isinstance(values, dict) else None
             if isinstance(filename, str) and not filename.startswith("/"):
                 yield f"{resource.type}.{resource.name}"
-
-
-def _some(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:5]) + (f" and {len(unique) - 5} more" if len(unique) > 5 else "")

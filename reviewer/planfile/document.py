@@ -143,10 +143,6 @@ class PlanDocument(Struct):
     planned_values: StateValues | None = None
     prior_state: State | None = None
 
-    def resource_actions(self) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
-        """The address, deposed key, mode and actions of every resource change, no-ops included."""
-        return ((r.address, r.deposed, r.mode, r.change.actions) for r in self.resource_changes)
-
     def variable_values(self) -> dict[str, Any]:
         return {name: decode(variable.value) for name, variable in self.variables.items()}
 

@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass
 from itertools import product
 
-from django.template.defaultfilters import pluralize
-
 from reviewer.accounts.models import Role, User
-from reviewer.accounts.patterns import matches
 from reviewer.accounts.principal import Principal
+from reviewer.patterns import matches
 from reviewer.plans.models import Plan, Verdict
 from reviewer.stacks.rules import Policy
-from reviewer.wording import listed
+from reviewer.wording import counted, listed
 
 _ADDRESS = re.compile(r"[^\s<>,]+@[^\s<>,]+")
 # The address that GitHub and GitLab give to commits of people who hide their own holds their user name.
@@ -40,7 +38,7 @@ def standing(plan: Plan, policy: Policy) -> Standing:
         missing = f"Cannot be approved: only plans from {', '.join(policy.branches)} may now be applied."
     elif lacking > 0:
         teams = f" from {' or '.join(policy.teams)}" if policy.teams else ""
-        missing = f"Needs {lacking} more approval{pluralize(str(lacking))}{teams}{because}."
+        missing = f"Needs {counted(lacking, 'more approval')}{teams}{because}."
     else:
         missing = ""
     return Standing(needed, approvers, protected, missing)

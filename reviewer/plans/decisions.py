@@ -14,7 +14,8 @@ from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.refusals import Conflict, Forbidden, Invalid
 from reviewer.stacks.rules import policy_for
-from reviewer.wording import checked_text, listed
+from reviewer.typed_text import checked_text
+from reviewer.wording import listed
 
 
 def approve(
@@ -98,7 +99,7 @@ def set_paused(plan: Plan, reason: str, *, actor: Actor) -> None:
 
 
 def cancel_waiting(plan: Plan, *, by: Principal) -> None:
-    """`applies.cancelling.cancel` also stops a plan that a worker has."""
+    """`applies.interventions.cancel` also stops a plan that a worker has."""
     by.require_submitter(plan.stack.name)
     with _waiting(plan):
         move(plan, Status.CANCELLED, f"Cancelled by {by.actor.name}. Nothing was touched.", actor=by.actor)

@@ -19,25 +19,15 @@ from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.pins import check_pin, pin
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
-from reviewer.refusals import Conflict, Invalid
+from reviewer.refusals import Conflict
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import Policy, policy_for
-
-LABEL_LIMITS = {
-    "title": 500,
-    "commit": 100,
-    "branch": 300,
-    "author": 300,
-    "author_email": 300,
-    "pull_request": 100,
-    "ci_url": 2000,
-}
+from reviewer.typed_text import LABEL_LIMITS
 
 
 def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
     """Returns the plan, and whether it is new. Raises a Refusal or a PlanFileError."""
     by.require_submitter(upload.stack)
-    check_labels(upload)
     contents = read_upload(upload)
     if existing := _existing(upload, contents):
         return existing, False
@@ -184,12 +174,3 @@ def _planned_at(timestamp: str, now: datetime) -> datetime:
         return min(datetime.fromisoformat(timestamp), latest)
     except (ValueError, TypeError):
         return latest
-
-
-def check_labels(upload: Upload) -> None:
-    for name, limit in LABEL_LIMITS.items():
-        text = getattr(upload, name).strip()
-        if len(text) > limit or not (name == "title" or text.isprintable()):
-            raise Invalid(f"`{name}` must be one line of at most {limit} characters. Nothing was stored.")
-    if upload.ci_url and not upload.ci_url.strip().lower().startswith(("http://", "https://")):
-        raise Invalid("`ci_url` must start with http:// or https://. Nothing was stored.")

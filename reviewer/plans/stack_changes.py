@@ -16,7 +16,7 @@ from reviewer.refusals import Conflict
 from reviewer.stacks import dependencies, rules
 from reviewer.stacks.models import Rule, Stack
 from reviewer.stacks.names import check_name
-from reviewer.wording import checked_text
+from reviewer.typed_text import checked_text
 
 
 def rename(stack: Stack, name: str, *, by: Principal) -> None:

@@ -15,6 +15,7 @@ from reviewer.planfile.saved import SavedPlan, check_agrees, read_saved_plan
 from reviewer.plans.digest import digest
 from reviewer.refusals import Invalid
 from reviewer.stacks.names import check_name
+from reviewer.typed_text import LABEL_LIMITS
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Contents:
 
 
 def read_upload(upload: Upload) -> Contents:
+    _check_labels(upload)
     check_name(upload.stack)
     if upload.files and not upload.plan_file:
         raise Invalid("`files` travel only with a saved plan. Send `plan_file` too, or the plan JSON alone.")
@@ -82,3 +84,12 @@ def _sources(contents: Contents) -> list[SourceInput]:
         path = posixpath.normpath(posixpath.join(contents.root, name))
         sent[path] = SourceInput(path, hashlib.sha256(text).hexdigest(), 0o644, text, True)
     return [sent[path] for path in sorted(sent)]
+
+
+def _check_labels(upload: Upload) -> None:
+    for name, limit in LABEL_LIMITS.items():
+        text = getattr(upload, name).strip()
+        if len(text) > limit or not (name == "title" or text.isprintable()):
+            raise Invalid(f"`{name}` must be one line of at most {limit} characters. Nothing was stored.")
+    if upload.ci_url and not upload.ci_url.strip().lower().startswith(("http://", "https://")):
+        raise Invalid("`ci_url` must start with http:// or https://. Nothing was stored.")

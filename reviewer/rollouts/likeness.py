@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from reviewer.analysis.changes import without_keys
 from reviewer.analysis.review import Change, Node
-from reviewer.analysis.text import counted, listed
+from reviewer.wording import counted, listed
 
 # Each change is held against a few of its kind, so that the time grows only with the number of changes.
 _MOST_PEERS = 10

@@ -2,12 +2,12 @@
 
 from reviewer.analysis.changes import without_keys
 from reviewer.analysis.review import Change
-from reviewer.analysis.text import listed
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of, review_of, source_of
 from reviewer.plans.statuses import Status
 from reviewer.rollouts.likeness import Callout, Likeness, compare_steps
 from reviewer.rollouts.models import Step
+from reviewer.wording import listed
 
 MOST_CHANGES = 2000
 

@@ -39,7 +39,7 @@ INSTALLED_APPS = [
     "reviewer.rollouts",
     "reviewer.operations",
     "reviewer.web",
-    "django_htmx",
+    "django_htmx",  # For its copy of htmx.
     "csp",
     "ninja",
     *SIGN_IN_APPS,
@@ -58,7 +58,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     *SIGN_IN_MIDDLEWARE,
 ]
 CONTENT_SECURITY_POLICY = {

@@ -9,9 +9,9 @@ from django.db import transaction
 from msgspec import Meta, Struct
 
 from reviewer.accounts.models import Team
-from reviewer.accounts.patterns import matches
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
+from reviewer.patterns import matches
 from reviewer.refusals import Invalid
 from reviewer.stacks.models import Rule
 from reviewer.stacks.names import check_pattern

@@ -14,6 +14,7 @@ from reviewer.plans.statuses import Status
 from reviewer.rollouts import progress
 from reviewer.rollouts.models import Rollout, RolloutStatus, Step
 from reviewer.web.access import principal_of, showing_refusals
+from reviewer.web.screenfuls import is_partial, number_in
 
 PAGE_SIZE = 50
 ACTS = {"pause": progress.pause, "resume": progress.resume, "abort": progress.abort}
@@ -34,9 +35,8 @@ class Standing(NamedTuple):
 @require_safe
 def rollout_list(request: HttpRequest) -> HttpResponse:
     rollouts = Rollout.objects.visible_to(principal_of(request)).order_by("-pk")
-    after = request.GET.get("after", "")
-    if after.isdecimal() and len(after) < 19:
-        rollouts = rollouts.filter(pk__lt=int(after))
+    if after := number_in(request, "after"):
+        rollouts = rollouts.filter(pk__lt=after)
     found = list(rollouts[: PAGE_SIZE + 1])
     shown = found[:PAGE_SIZE]
     current = Step.objects.filter(rollout__in=shown, position=F("rollout__position")).select_related("plan")
@@ -54,7 +54,7 @@ def rollout_page(request: HttpRequest, rollout_id: int) -> HttpResponse:
     plans = [plan for plan in (current.plan, rollback) if plan]
     # Polling swaps the page only when it has changed, so that focus and selection survive.
     version = str(zlib.crc32(repr((now, [(plan.pk, plan.status, plan.status_reason) for plan in plans])).encode()))
-    if "HX-Request" in request.headers and request.GET.get("seen") == version:
+    if is_partial(request) and request.GET.get("seen") == version:
         return HttpResponse(status=204)
     awaits_rollback = rollout.status == RolloutStatus.FAILED and rollout.has_rollback and not rollback
     context = {

@@ -9,7 +9,8 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from reviewer.applies.models import Apply, Worker
-from reviewer.applies.workers import ENGINE_TITLES, silent_since, worker_warning
+from reviewer.applies.workers import silent_since, worker_warning
+from reviewer.engine.binaries import TITLES
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
@@ -27,7 +28,7 @@ def workers(request: HttpRequest) -> HttpResponse:
             "worker": worker,
             "lost": worker.seen_at < silence,
             "running": load[worker.name],
-            "engines": [f"{ENGINE_TITLES[engine['name']]} {engine['version']}" for engine in worker.engines],
+            "engines": [f"{TITLES[engine['name']]} {engine['version']}" for engine in worker.engines],
         }
         for worker in sorted(Worker.objects.order_by("-seen_at")[:MOST], key=lambda each: (each.pool, each.name))
     ]

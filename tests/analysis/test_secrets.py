@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
-from reviewer.analysis.secrets import Scrubber, secrets_of, secrets_of_state
+from reviewer.analysis.scrubber import Scrubber
+from reviewer.analysis.secrets import secrets_of, secrets_of_state
 from reviewer.planfile.document import read_plan
 from tests.engines import Project, both_engines
 from tests.samples import analysis_of, every_form, resource, sample

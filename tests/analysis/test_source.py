@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from reviewer.analysis.compare import compare_changes, compare_providers, diff_sources
+from reviewer.analysis.compare import compare_fingerprints, compare_providers, diff_sources
 from reviewer.analysis.review import SourceInput
 from tests.samples import analysis_of, resource
 
@@ -88,9 +88,9 @@ def test_two_plans_are_compared_by_their_real_changes():
         entries = (
             resource(f"x_y.{n}", {"v": "old"}, {"v": v}, after_sensitive={"v": True}) for n, v in secrets.items()
         )
-        return analysis_of(*entries).changes
+        return {change.key: change.fingerprint for change in analysis_of(*entries).changes}
 
-    found = compare_changes(changes(same="1", altered="1", gone="1"), changes(same="1", altered="2", new="1"))
+    found = compare_fingerprints(changes(same="1", altered="1", gone="1"), changes(same="1", altered="2", new="1"))
     assert (found.added, found.removed, found.altered, found.same) == (
         ["x_y.new"],
         ["x_y.gone"],

@@ -265,4 +265,4 @@ def test_the_second_plan_frees_the_lock_when_it_is_cancelled_or_its_worker_is_ki
     assert server.lock
     gated.gate.touch()
     Job(gated.sent.job.folder).remove()
-    assert (server.lock, gated.sent.job.exists(), gated.launches.exists()) == (None, False, False)
+    assert (server.lock, gated.sent.job.folder.exists(), gated.launches.exists()) == (None, False, False)

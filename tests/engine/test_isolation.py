@@ -195,7 +195,7 @@ def test_an_engine_run_as_another_user_cannot_reach_what_the_worker_trusts(engin
     assert not (out / "plan-changed").exists()
     assert not (out / "moved").exists()
     job.remove()
-    assert (job.exists(), key.exists()) == (False, True)
+    assert (job.folder.exists(), key.exists()) == (False, True)
 
 
 @both_engines

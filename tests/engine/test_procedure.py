@@ -69,7 +69,7 @@ def test_a_first_plan_with_local_and_git_modules_runs_the_files_that_were_sent(e
     assert sent.results["terraform_data.script", "create"] == "done"
     assert "Apply complete! Resources: 5 added" in sent.log
     sent.job.remove()
-    assert not sent.job.exists()
+    assert not sent.job.folder.exists()
 
 
 def test_each_planning_mode_is_repeated_by_the_second_plan(engine, tmp_path):

@@ -33,7 +33,8 @@ def test_a_file_as_people_save_it_gives_the_same_review(name, save):
 @pytest.mark.parametrize("version", ["0.1", "0.2", "1.0", "1.9"])
 def test_every_format_version_so_far_is_read(version):
     plan = plan_of(resource("x_y.z", None, {}), format_version=version, resource_drift=None)
-    assert list(read_plan(plan).resource_actions()) == [("x_y.z", "", "managed", ("create",))]
+    [change] = read_plan(plan).resource_changes
+    assert (change.address, change.deposed, change.mode, change.change.actions) == ("x_y.z", "", "managed", ("create",))
 
 
 def test_numbers_keep_every_digit():

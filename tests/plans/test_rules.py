@@ -6,11 +6,12 @@ import pytest
 from django.utils import timezone
 
 from reviewer.accounts.models import Team, User
-from reviewer.accounts.patterns import matches, matching
+from reviewer.accounts.patterns import matching
 from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import authenticate, issue_token
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
+from reviewer.patterns import matches
 from reviewer.plans import decisions, stack_changes
 from reviewer.plans.approvals import standing, who_can_approve
 from reviewer.plans.intake import submit

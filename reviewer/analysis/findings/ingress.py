@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from reviewer.analysis.diff import Differ
 from reviewer.analysis.findings.knowledge import Ingress, holds_for, values_at
 from reviewer.analysis.marks import PENDING, is_empty
-from reviewer.analysis.text import listed
+from reviewer.wording import listed
 
 _EVERYONE = {"*", "any", "internet", "0.0.0.0", "/0"}
 _WIDEST_PRIVATE_PREFIX = 7  # fc00::/7 and 10.0.0.0/8 are private; anything wider is a large part of the internet

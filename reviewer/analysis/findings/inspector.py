@@ -14,8 +14,8 @@ from reviewer.analysis.findings.renames import index_shifts, likely_renames
 from reviewer.analysis.groups import KIND_ORDER
 from reviewer.analysis.marks import PENDING
 from reviewer.analysis.review import Change, DriftEntry, Finding, FindingKind, Review, SourceInput
-from reviewer.analysis.text import counted, listed, shortened
 from reviewer.planfile.document import ResourceChange
+from reviewer.wording import counted, listed, shortened
 
 _MAX_SENTENCES = 6
 _IN_A_SECRET: dict[FindingKind, str] = {

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from reviewer.analysis.diff import Differ, parse_embedded
 from reviewer.analysis.marks import members
-from reviewer.analysis.text import listed, shortened
+from reviewer.wording import listed, shortened
 
 # Condition keys that tie a statement for every principal to callers whom the owner chose.
 _NAMES_THE_CALLER = re.compile(

@@ -9,8 +9,9 @@ from reviewer.analysis.configuration import Configuration, entries, section
 from reviewer.analysis.diff import Differ
 from reviewer.analysis.review import Change, SourceInput
 from reviewer.analysis.source import blocks, text_of
-from reviewer.analysis.text import listed, shortened, visible
+from reviewer.analysis.text import visible
 from reviewer.planfile.document import ResourceChange
+from reviewer.wording import listed, shortened
 
 _BLOCK = re.compile(r'^[ \t]*(?:resource\s+"?([\w-]+)"?\s+"?([\w-]+)"?|removed)\s*\{', re.MULTILINE)
 _PROVISIONER = re.compile(r'^[ \t]*provisioner\s+"?[\w-]+"?\s*\{', re.MULTILINE)

@@ -8,7 +8,7 @@ from reviewer.analysis.changes import without_keys
 from reviewer.analysis.diff import forces_replacement
 from reviewer.analysis.review import Change, Finding, Node
 from reviewer.analysis.rows import leaves
-from reviewer.analysis.text import counted, listed, shortened
+from reviewer.wording import counted, listed, shortened
 
 # Attributes that name the real object, and those that say where the name is looked up.
 _NAMES = (

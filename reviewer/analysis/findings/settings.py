@@ -8,7 +8,7 @@ from typing import Any
 from reviewer.analysis.diff import Differ
 from reviewer.analysis.findings.knowledge import Setting, holds_for, is_among, values_at
 from reviewer.analysis.marks import PENDING, is_empty
-from reviewer.analysis.text import listed, shortened
+from reviewer.wording import listed, shortened
 
 _DURATION = re.compile(r"(?:PT?)?(-?\d{1,20}(?:\.\d+)?)([smhdSDWMY]?)")
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "D": 86400, "W": 7 * 86400, "M": 30 * 86400, "Y": 365 * 86400}

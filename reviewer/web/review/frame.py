@@ -11,8 +11,9 @@ from django.utils.datastructures import MultiValueDict
 
 from reviewer.accounts.models import User
 from reviewer.analysis.review import Review
-from reviewer.applies.workers import ENGINE_TITLES, worker_warning
+from reviewer.applies.workers import worker_warning
 from reviewer.audit.models import Event
+from reviewer.engine.binaries import TITLES
 from reviewer.plans import approvals
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.reviews import review_of
@@ -78,7 +79,7 @@ class Frame:
 
     @property
     def engine(self) -> str:
-        return f"{ENGINE_TITLES.get(self.plan.engine, 'engine')} {self.plan.engine_version}"
+        return f"{TITLES.get(self.plan.engine, 'engine')} {self.plan.engine_version}"
 
     @cached_property
     def earlier(self) -> Plan | None:
@@ -143,7 +144,7 @@ class Frame:
     def candidates(self) -> str:
         people = approvals.who_can_approve(self.plan, self.policy, self.standing)
         people.sort(key=lambda person: person != self.user)
-        return listed(["you" if person == self.user else person.username for person in people], most=6)
+        return listed(["you" if person == self.user else person.username for person in people], 6)
 
     @property
     def can_start(self) -> bool:

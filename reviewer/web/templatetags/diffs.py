@@ -1,6 +1,7 @@
 """Tags and filters that draw diffs and counts."""
 
 import re
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,16 +39,11 @@ def _marked(row: Row, text: str | None, other: str | None) -> str:
     """In a long value, marks the stretch that differs from the other side."""
     if not (text and other) or row.unknown or text == other or max(len(text), len(other)) < LONG_VALUE:
         return text or ""
-    start = _shared_start(text, other)
-    end = len(text) - _shared_start(text[start:][::-1], other[start:][::-1])
+    start = len(commonprefix([text, other]))
+    end = len(text) - len(commonprefix([text[start:][::-1], other[start:][::-1]]))
     if start == end or end - start > len(text) * 0.7:
         return text
     return format_html("{}<mark>{}</mark>{}", text[:start], text[start:end], text[end:])
-
-
-def _shared_start(first: str, second: str) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))
 
 
 @register.filter

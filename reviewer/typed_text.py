@@ -1,0 +1,30 @@
+"""Checks that what people type can be stored."""
+
+import re
+
+from reviewer.refusals import Invalid
+
+MAX_TEXT = 10_000
+LABEL_LIMITS = {
+    "title": 500,
+    "commit": 100,
+    "branch": 300,
+    "author": 300,
+    "author_email": 300,
+    "pull_request": 100,
+    "ci_url": 2000,
+}
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def checked_text(text: str, what: str, *, required: bool = False) -> str:
+    text = text.strip()
+    if required and not text:
+        raise Invalid(f"Give a {what}. Nothing was changed.")
+    if len(text) > MAX_TEXT or _UNSTORABLE.search(text):
+        raise Invalid(f"The {what} must be text of at most {MAX_TEXT:,} characters. Nothing was changed.")
+    return text
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
