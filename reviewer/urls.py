@@ -2,7 +2,20 @@
 
 from django.urls import include, path
 
-PAGES = ["inbox", "plans", "stacks", "workers", "rollouts", "history", "rules", "channels", "people", "sign_in"]
+PAGES = [
+    "inbox",
+    "plan_lists",
+    "plans",
+    "stacks",
+    "workers",
+    "rollouts",
+    "history",
+    "rules",
+    "channels",
+    "queue",
+    "people",
+    "sign_in",
+]
 
 urlpatterns = [
     path("api/", include("reviewer.api.urls")),

@@ -13,10 +13,11 @@ from reviewer.applies.workers import silent_since
 from reviewer.audit.events import record
 from reviewer.plans import artifacts
 from reviewer.plans.decisions import cancel_waiting
-from reviewer.plans.lifecycle import locked, update
+from reviewer.plans.lifecycle import update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.stack_changes import changing
 from reviewer.refusals import Conflict
+from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.typed_text import checked_text
 

@@ -11,11 +11,12 @@ from reviewer.applies.models import Apply, LogLine, ResourceResult
 from reviewer.audit.events import Actor, record
 from reviewer.engine import results
 from reviewer.plans.approvals import standing
-from reviewer.plans.lifecycle import advance, locked, move, send_to_pool, take, update
+from reviewer.plans.lifecycle import advance, move, send_to_pool, take, update
 from reviewer.plans.models import Artifact, Hold, Plan
 from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
 from reviewer.plans.turns import Turn, turn
+from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import policy_for
 

@@ -9,9 +9,10 @@ from django.utils import timezone
 from reviewer.applies.models import Apply, Worker
 from reviewer.applies.records import record_silence
 from reviewer.applies.workers import free_places, live_workers, silent_since
-from reviewer.plans.lifecycle import advance_all, announce, locked, send_to_pool, update
+from reviewer.plans.lifecycle import advance_all, announce, send_to_pool, update
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
+from reviewer.stacks.locking import locked
 from reviewer.stacks.rules import all_rules, policy_for
 
 # A plan is about to expire in the last tenth of its time, or the last two hours if that is less.

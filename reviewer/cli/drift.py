@@ -9,8 +9,8 @@ import click
 from reviewer.cli.client import Client
 from reviewer.cli.console import ClientCommand, Document, Exit, Outcome, say, warn
 from reviewer.cli.job_summary import summarise
+from reviewer.cli.options import labels_for, root_option, stack_option
 from reviewer.cli.planning import engine_option, plan_args_argument, planned
-from reviewer.cli.submit import labels_for, root_option, stack_option
 from reviewer.engine.show import choose_binary
 
 _BLIND = re.compile(r"--?(refresh=(false|f|0)|(destroy|refresh-only)(=(true|t|1))?)", re.I)

@@ -10,10 +10,11 @@ from reviewer.cli.client import Client
 from reviewer.cli.console import ClientCommand, Document, Failure, Outcome, say
 from reviewer.cli.follow import deadline_after, timeout_option
 from reviewer.cli.job_summary import summarise
+from reviewer.cli.options import find_file, label_options, labels_for, packing_options, root_option
 from reviewer.cli.planning import engine_option, plan_args_argument
 from reviewer.cli.rollout_file import read_rollout
 from reviewer.cli.rollout_run import Run
-from reviewer.cli.submit import Sender, find_file, label_options, labels_for, packing_options, root_option
+from reviewer.cli.sender import Sender
 from reviewer.engine.show import choose_binary
 
 rollout_id_argument = click.argument("rollout_id", metavar="ID", type=click.IntRange(0, 2**63 - 1))

@@ -15,7 +15,7 @@ from reviewer.cli.follow import describe, follow
 from reviewer.cli.labels import Labels
 from reviewer.cli.planning import environment_without_token, planned
 from reviewer.cli.rollout_file import RolloutFile, Variables
-from reviewer.cli.submit import Sender
+from reviewer.cli.sender import Sender
 from reviewer.planfile.document import read_plan
 
 _POLL_SECONDS = 2.0

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 
 from reviewer.engine.binaries import COMMANDS, TITLES, Engine, EngineError, version_of
-from reviewer.planfile.packing import this_platform
+from reviewer.planfile.platforms import this_platform
 from reviewer.planfile.saved import VERSION, EngineName
 
 RELEASES: dict[EngineName, str] = {

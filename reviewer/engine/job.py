@@ -8,24 +8,19 @@ from pathlib import Path
 import msgspec
 
 from reviewer.engine import supervisor
-from reviewer.engine.events import Transcript, read_progress, read_transcript
+from reviewer.engine.progress import read_progress
 from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import JobError, LogLine, Outcome, Progress
-from reviewer.engine.runs import Result, Run
+from reviewer.engine.runs import Run
 from reviewer.engine.sandbox import Sandbox, Settings
 from reviewer.engine.states import State, read_state
+from reviewer.engine.transcript import read_transcript
 from reviewer.engine.tree import ERRORED_STATE, remove_folder
+from reviewer.engine.verdict import INSPECT, judge
 from reviewer.planfile.errors import PlanFileError
 
-LOCK_HELD = "Error acquiring the state lock"
-
-_STALE = ("Saved plan is stale", "Saved plan does not match the given state")
 _SECONDS_TO_READ_STATE = 180
 _SECONDS_TO_STOP_CHECK = 15
-_INSPECT = (
-    "Some changes may have been made without being saved in the state, and the state may still be locked. "
-    "Compare the log with the real objects before planning again."
-)
 
 
 class Job:
@@ -102,7 +97,7 @@ class Job:
         Asked of a job that is not launched yet, it forbids the launch, so that its answer stays true.
         """
         if not self._record.exists():
-            return Outcome("interrupted", f"The worker's folder for this apply is gone. {_INSPECT}")
+            return Outcome("interrupted", f"The worker's folder for this apply is gone. {INSPECT}")
         self._apply.forbid()
         if self._apply.running():
             self._apply.watch()
@@ -128,7 +123,7 @@ class Job:
             redactor = redactor or self._redactor
             lines = list(transcript.held_lines(redactor))
         return replace(
-            _judge(result, transcript, self._apply.interrupted_because(), errored_state is not None, redactor),
+            judge(result, transcript, self._apply.interrupted_because(), errored_state is not None, redactor),
             lines=lines,
             errored_state=errored_state,
             lineage=state.lineage if state else "",
@@ -159,36 +154,3 @@ class Job:
             self.check.cancel()
             self.check.wait(_SECONDS_TO_STOP_CHECK)
         remove_folder(self.folder)
-
-
-def _judge(result: Result, transcript: Transcript, signalled: str, unsaved: bool, redactor: Redactor | None) -> Outcome:
-    errors = transcript.errors
-    # The engine prints its closing summary only after the state is saved, so it stands in for a lost exit status.
-    succeeded = result.status == 0 or (result.status is None and transcript.completed and not errors)
-    if succeeded and not (signalled and transcript.unfinished):
-        return Outcome("applied", "Applied.")
-    cancelled, timed_out = signalled == "cancelled", signalled == "timed out"
-    stopped = "The apply was cancelled" if cancelled else "The apply reached its time limit and was stopped"
-    if result.status is None and not succeeded:
-        return Outcome("interrupted", f"The supervisor was lost before the engine reported a result. {_INSPECT}")
-    if signalled and not transcript.touched and result.status in (0, 1, -2):
-        return Outcome("failed", f"{stopped} before anything was changed. Plan again.", cancelled, timed_out)
-    if not succeeded and (result.status != 1 or (transcript.touched and not errors)):
-        how = f"was killed by signal {-result.status}" if result.status and result.status < 0 else "crashed"
-        return Outcome("interrupted", f"The engine {how}. {_INSPECT}", cancelled, timed_out)
-    if not transcript.touched and transcript.has_error(*_STALE):
-        return Outcome("stale", "The state changed just before the apply. Nothing was changed. Plan again.")
-    if not transcript.touched and transcript.has_error(LOCK_HELD):
-        return Outcome("retry", "The state lock could not be taken. Nothing was changed. Retry when it is free.")
-    if unsaved:
-        reason = (
-            "The engine could not save the state to the backend, so errored.tfstate is the only record of what it "
-            "changed. An admin must push it with `state push errored.tfstate` before anyone plans again."
-        )
-    elif signalled:
-        reason = f"{stopped}. What had finished is saved in the state. Plan again for the rest."
-    else:
-        cause = f": {errors[0].headline(redactor)[:500]}" if errors and redactor else ""
-        done = "What had finished is saved in the state" if transcript.touched else "Nothing was changed"
-        reason = f"The apply failed{cause}. {done}. Fix the cause and plan again."
-    return Outcome("failed", reason, cancelled, timed_out)

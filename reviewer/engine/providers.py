@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reviewer.engine.sandbox import Sandbox
-from reviewer.planfile.packing import this_platform
+from reviewer.planfile.platforms import this_platform
 from reviewer.planfile.saved import SavedPlan
 
 _SOURCE = re.compile(r"[\w-][\w.:-]*/[\w-]+/[\w-]+")

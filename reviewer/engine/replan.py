@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviewer.engine.compare import Comparison, Difference, Scope, edited_in_state
-from reviewer.engine.events import read_transcript
-from reviewer.engine.job import LOCK_HELD, Job
+from reviewer.engine.job import Job
 from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import Check, Stop
 from reviewer.engine.sandbox import Sandbox
 from reviewer.engine.states import read_state
+from reviewer.engine.transcript import read_transcript
 from reviewer.engine.tree import Tree
+from reviewer.engine.verdict import LOCK_HELD
 from reviewer.planfile.document import PlanDocument, read_plan
 from reviewer.planfile.saved import SavedPlan, read_saved_plan, read_states
 from reviewer.wording import listed

@@ -13,10 +13,10 @@ from reviewer.notifications.models import Channel
 from reviewer.notifications.sealing import seal, unseal
 from reviewer.operations.exclusion import exclusively
 from reviewer.plans import artifacts
-from reviewer.plans.lifecycle import locked
 from reviewer.plans.models import Artifact
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Unavailable
+from reviewer.stacks.locking import locked
 
 
 @dataclass

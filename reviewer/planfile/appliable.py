@@ -7,7 +7,7 @@ from typing import Any
 
 from reviewer.planfile.bundle import BundledFile
 from reviewer.planfile.document import PlanDocument, decode
-from reviewer.planfile.packing import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
+from reviewer.planfile.platforms import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
 from reviewer.planfile.saved import SavedPlan
 from reviewer.wording import listed
 

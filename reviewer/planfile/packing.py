@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import platform
 import re
 import subprocess
 import tarfile
@@ -14,23 +13,17 @@ from pathspec import GitIgnoreSpec
 
 from reviewer.planfile.bundle import MAX_FILES, MAX_UNPACKED_BYTES, NARROW
 from reviewer.planfile.errors import PlanFileError, TooLargeError
+from reviewer.planfile.git import GitIgnore, listed_by_git, patterns_in
+from reviewer.planfile.platforms import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
 from reviewer.planfile.saved import SavedPlan, is_saved_plan
 
 AUTO_LOADED_VARIABLES = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?")
-USUAL_PLATFORM = "linux_amd64"
-PLATFORM_MARKER = ".terraform/planned-on/"
-"""Holds an empty file named for the platform, when that is not the usual one and the lock file suits no other."""
 
 _NEVER = re.compile(
     r"\.git|\.terragrunt-cache|\.env(\..*)?|\.envrc|\.terraformrc|\.tofurc|terraform\.tfstate\.d"
     r"|.*\.tfstate(\.\d+)?(\.backup)?|\..*\.tfstate\.lock\.info|.*\.tfplan(\.json)?|" + AUTO_LOADED_VARIABLES.pattern
 )
 _ENGINE_DATA = ("providers", "plugins", "plugin-cache", "environment", "modules/modules.json")
-
-
-def this_platform() -> str:
-    machine = platform.machine().lower()
-    return f"{platform.system().lower()}_{ {'x86_64': 'amd64', 'aarch64': 'arm64'}.get(machine, machine) }"
 
 
 def pack(root_dir: Path, saved: SavedPlan, out: Path, *, base: Path | None = None, exclude: Iterable[str] = ()) -> str:
@@ -83,16 +76,12 @@ def _default_base(root: Path, modules: list[Path], repository: Path | None) -> P
     return Path(os.path.commonpath(folders))
 
 
-def _patterns(*files: Path) -> list[str]:
-    return [line for file in files if file.is_file() for line in file.read_text("utf-8-sig", "replace").splitlines()]
-
-
 class _Chooser:
     def __init__(self, base: Path, root: Path, out: Path, exclude: Iterable[str]) -> None:
         self.base, self.root, self.out = base, root, out
         self.specs = [(base, GitIgnoreSpec.from_lines(exclude))]
         for folder in {base, root}:
-            self.specs.append((folder, GitIgnoreSpec.from_lines(_patterns(folder / ".terraformignore"))))
+            self.specs.append((folder, GitIgnoreSpec.from_lines(patterns_in(folder / ".terraformignore"))))
         self.data = _normal(root / os.environ.get("TF_DATA_DIR", ".terraform"))
         self.engine_data = {self.data / name for name in _ENGINE_DATA} | {root / "terraform.d"}
 
@@ -177,10 +166,10 @@ def _is_plan(path: Path) -> bool:
 
 def _not_ignored(repository: Path, base: Path, chooser: _Chooser) -> set[Path]:
     try:
-        listed = list(_listed_by_git(repository))
+        listed = list(listed_by_git(repository))
     except (OSError, subprocess.CalledProcessError):
         # Slim CI images have no git, and git refuses a checkout that another user owns.
-        listed = list(chooser.walk(repository, _GitIgnore(repository)))
+        listed = list(chooser.walk(repository, GitIgnore(repository)))
     verdicts: dict[Path, bool] = {base: True}
 
     def allowed(path: Path) -> bool:
@@ -189,36 +178,6 @@ def _not_ignored(repository: Path, base: Path, chooser: _Chooser) -> set[Path]:
         return verdicts[path]
 
     return {path for path in listed if path.is_relative_to(base) and allowed(path)}
-
-
-def _listed_by_git(repository: Path) -> Iterator[Path]:
-    command = ["git", "--git-dir=.git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    output = subprocess.run(command, cwd=repository, capture_output=True, check=True).stdout
-    for name in filter(None, output.split(b"\0")):
-        path = repository / os.fsdecode(name)
-        if not path.is_symlink() and (path / ".git").exists():
-            if not {".terraform", ".terragrunt-cache"} & set(path.relative_to(repository).parts):
-                yield from _listed_by_git(path)
-        else:
-            yield path
-
-
-class _GitIgnore:
-    def __init__(self, repository: Path) -> None:
-        self.repository = repository
-        self.specs = {
-            repository: GitIgnoreSpec.from_lines(_patterns(repository / ".git/info/exclude", repository / ".gitignore"))
-        }
-
-    def __call__(self, path: Path) -> bool:
-        slash = "/" if path.is_dir() and not path.is_symlink() else ""
-        for folder in path.parents[: len(path.relative_to(self.repository).parts)]:
-            if folder not in self.specs:
-                self.specs[folder] = GitIgnoreSpec.from_lines(_patterns(folder / ".gitignore"))
-            ignored = self.specs[folder].check_file(path.relative_to(folder).as_posix() + slash).include
-            if ignored is not None:
-                return ignored
-        return False
 
 
 def _write(entries: dict[str, Path | str], marker: str | None, out: Path) -> None:

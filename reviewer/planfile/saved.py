@@ -5,7 +5,6 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -27,15 +26,6 @@ SOURCE_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 VERSION = re.compile(r"\d{1,4}\.\d{1,4}\.\d{1,4}(-[0-9A-Za-z.]{1,30})?", re.ASCII)
 
 _MODES: dict[int, Mode] = {0: "normal", 1: "destroy", 2: "refresh-only"}
-_ACTIONS = {
-    0: ("no-op",),
-    1: ("create",),
-    3: ("update",),
-    5: ("delete",),
-    6: ("delete", "create"),
-    7: ("create", "delete"),
-    8: ("forget",),
-}
 _LOCKED_PROVIDER = re.compile(r'^provider "([\w.:/-]+)" \{\n\s*version\s*= "([\w.+-]+)"\n(.*?)^\}', re.M | re.S)
 _CHECKSUM = re.compile(r'"h1:([A-Za-z0-9+/]{43}=)"')
 _MODULE_PREFIX = re.compile(r'(?:module\.[^.\[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*')
@@ -320,29 +310,3 @@ def engine_of(saved: SavedPlan, document: PlanDocument) -> EngineName:
     # Terraform has written `applyable` since 1.8, and OpenTofu never has.
     minor = tuple(int(part) for part in saved.version.split(".")[:2])
     return "opentofu" if document.applyable is None and minor >= (1, 8) else "terraform"
-
-
-def check_agrees(saved: SavedPlan, document: PlanDocument) -> None:
-    """Refuse JSON whose version, time, addresses or actions are not the saved plan's own.
-
-    Attribute values, and actions whose number is unknown here, are verified by the worker before it applies.
-    """
-    if document.terraform_version != saved.version:
-        raise _disagreement("they name different engine versions")
-    if saved.timestamp and document.timestamp and document.timestamp != saved.timestamp:
-        raise _disagreement("they were planned at different times")
-    if document.errored != saved.errored:
-        raise _disagreement("only one of them ended in an error")
-    managed = [change for change in document.resource_changes if change.mode == "managed"]
-    if Counter((c.address, c.deposed or "") for c in managed) != Counter(change[:2] for change in saved.changes):
-        raise _disagreement("they list different resources")
-    stated = {(change.address, change.deposed or ""): tuple(change.change.actions) for change in managed}
-    for address, deposed, number in saved.changes:
-        if number in _ACTIONS and stated[address, deposed] != _ACTIONS[number]:
-            raise _disagreement("they give a resource different actions")
-
-
-def _disagreement(how: str) -> PlanFileError:
-    return PlanFileError(
-        f"The plan JSON does not belong to the saved plan: {how}. Send the output of `show -json` for this very file."
-    )

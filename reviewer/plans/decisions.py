@@ -9,10 +9,11 @@ from django.utils import timezone
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.plans.approvals import standing, why_not
-from reviewer.plans.lifecycle import advance, locked, move, update
+from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.refusals import Conflict, Forbidden, Invalid
+from reviewer.stacks.locking import locked
 from reviewer.stacks.rules import policy_for
 from reviewer.typed_text import checked_text
 from reviewer.wording import listed

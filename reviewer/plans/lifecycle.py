@@ -1,7 +1,5 @@
 """Moves plans between statuses. Every change takes the same order: authorize, lock, move."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -18,20 +16,11 @@ from reviewer.plans.statuses import MOVES, WAITING, Status
 from reviewer.plans.turns import Turn, turn
 from reviewer.refusals import Conflict
 from reviewer.stacks.dependencies import related
+from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import Policy, policy_for
 
 ANNOUNCED = {Status.APPLIED, Status.STALE, Status.DRIFTED, Status.FAILED, Status.INTERRUPTED}
-
-
-@contextmanager
-def locked(plan: Plan) -> Iterator[Plan]:
-    """A transaction that holds the plan's stack, with the plan as it now is."""
-    with transaction.atomic():
-        stack = Stack.objects.select_for_update(no_key=True).get(pk=plan.stack_id)
-        plan.refresh_from_db()
-        plan.stack = stack
-        yield plan
 
 
 def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) -> None:

@@ -1,7 +1,6 @@
 """Moves a rollout on, as its CI job reports, and lets people pause, resume and abort it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Invalid
 from reviewer.rollouts.models import Rollout, RolloutStatus, Step, lacks_plan
+from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.stacks.names import check_name
 
@@ -74,7 +74,7 @@ def start(outline: Outline, *, by: Principal, again: bool = False) -> tuple[Roll
 
 def set_step_plan(rollout: Rollout, position: int, plan: Plan, *, by: Principal) -> None:
     by.require_submitter(rollout.stack.name)
-    with _locked(rollout):
+    with locked(rollout):
         if rollout.steps.filter(position=position, plan=plan).exists():
             return
         step = _step_at(rollout, position)
@@ -91,7 +91,7 @@ def set_step_plan(rollout: Rollout, position: int, plan: Plan, *, by: Principal)
 
 def report_check(rollout: Rollout, position: int, *, passed: bool, by: Principal) -> None:
     by.require_submitter(rollout.stack.name)
-    with _locked(rollout):
+    with locked(rollout):
         if rollout.steps.filter(position=position, passed=passed).exists():
             return
         step = _step_at(rollout, position)
@@ -116,7 +116,7 @@ def report_check(rollout: Rollout, position: int, *, passed: bool, by: Principal
 
 def set_rollback_plan(rollout: Rollout, plan: Plan, *, by: Principal) -> None:
     by.require_submitter(rollout.stack.name)
-    with _locked(rollout):
+    with locked(rollout):
         if rollout.rollback_plan == plan:
             return
         if rollout.status != RolloutStatus.FAILED or not lacks_plan(rollout.rollback_plan):
@@ -141,23 +141,13 @@ def resume(rollout: Rollout, *, by: Principal) -> None:
 
 def abort(rollout: Rollout, *, by: Principal) -> None:
     by.require_submitter(rollout.stack.name)
-    with _locked(rollout):
+    with locked(rollout):
         _require_open(rollout)
         _end(rollout, RolloutStatus.ABORTED, f"Aborted by {by.actor.name}. What was applied stays.", by)
         if (plan := rollout.current_step().plan) and not plan.final:
             # It may have just expired, or be interrupted, which only a release of the stack ends.
             with suppress(Conflict):
                 cancel(plan, by=by)
-
-
-@contextmanager
-def _locked(rollout: Rollout) -> Iterator[None]:
-    """The stack's row is the lock, as it is for the stack's plans."""
-    with transaction.atomic():
-        stack = Stack.objects.select_for_update(no_key=True).get(pk=rollout.stack_id)
-        rollout.refresh_from_db()
-        rollout.stack = stack
-        yield
 
 
 def _give_way(rollout: Rollout, by: Principal) -> None:
@@ -172,7 +162,7 @@ def _give_way(rollout: Rollout, by: Principal) -> None:
 
 
 def _switch(rollout: Rollout, status: RolloutStatus, reason: str, done: str, by: Principal) -> None:
-    with _locked(rollout):
+    with locked(rollout):
         _require_open(rollout)
         if rollout.status != status:
             rollout.status, rollout.status_reason = status, reason

@@ -13,7 +13,7 @@ class StackQuerySet(models.QuerySet["Stack"]):
 
 
 class Stack(models.Model):
-    """One state. Its row is also the lock that puts changes to its plans in order."""
+    """One state."""
 
     name = models.CharField(max_length=200, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)

@@ -1,25 +1,24 @@
-"""The pages where admins manage notification channels, and django-rq's dashboard behind the same check."""
+"""The pages where admins manage notification channels."""
 
-import re
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import URLPattern, URLResolver, include, path
+from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from reviewer.notifications import channels
 from reviewer.notifications.models import TEST, Channel, Delivery, Kind, Medium
 from reviewer.refusals import Invalid, Refusal
 from reviewer.stacks.names import check_pattern
 from reviewer.web.access import admin_of, showing_refusals
+from reviewer.web.settings_forms import form_page, posted
 
 LIST = "/settings/channels/"
 RECENT = 30
@@ -47,7 +46,7 @@ class ChannelForm(forms.Form):
     )
 
     def __init__(self, request: HttpRequest, channel: Channel | None = None) -> None:
-        super().__init__(request.POST if request.method == "POST" else None)
+        super().__init__(posted(request))
         if channel:
             del self.fields["medium"]
             self.fields["address"].required = False
@@ -76,7 +75,7 @@ def channel_list(request: HttpRequest) -> HttpResponse:
 
 
 @never_cache
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def add(request: HttpRequest) -> HttpResponse:
     admin, form = admin_of(request), ChannelForm(request)
     if form.is_valid():
@@ -92,7 +91,7 @@ def add(request: HttpRequest) -> HttpResponse:
 
 
 @never_cache
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def edit(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
     form = ChannelForm(request, channel)
@@ -158,28 +157,7 @@ def _recent(**only: Channel) -> dict[str, Any]:
     }
 
 
-def _for_admins(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    from redis import RedisError
-    from rq.exceptions import NoSuchJobError
-
-    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        admin_of(request)
-        request.user.is_staff = True  # What django-rq's views ask for. It is never saved.
-        try:
-            response = view(request, **kwargs)
-        except (IndexError, NoSuchJobError) as error:
-            raise Http404("There is no such queue or job.") from error
-        except RedisError:
-            messages.error(request, "Redis does not answer. Notifications wait in the outbox until it does.")
-            return redirect(LIST)
-        # The Content-Security-Policy would block these, and each such handler only repeats a link.
-        response.content = re.sub(rb' (onclick|style)="[^"]*"', b"", response.content)
-        return response
-
-    return guarded
-
-
-urlpatterns: list[URLPattern | URLResolver] = [
+urlpatterns = [
     path("settings/channels/", channel_list),
     path("settings/channels/new/", add),
     path("settings/channels/<int:channel_id>/", edit),
@@ -188,8 +166,3 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("settings/channels/<int:channel_id>/delete/", delete),
     path("settings/channels/deliveries/<int:delivery_id>/retry/", send_again),
 ]
-if settings.REDIS_URL:
-    from django_rq.urls import urlpatterns as _routes
-
-    _dashboard = [URLPattern(each.pattern, _for_admins(each.callback), name=each.name) for each in _routes]
-    urlpatterns.append(path("settings/channels/queue/", include((_dashboard, "django_rq"))))

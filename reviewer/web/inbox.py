@@ -1,12 +1,11 @@
-"""Lists of plans: the inbox, every plan by status, and the plans of one commit."""
+"""The inbox: what waits for this person, what went wrong, and what is under way."""
 
-from collections import Counter
 from datetime import timedelta
 from itertools import islice
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
@@ -19,11 +18,9 @@ from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
 from reviewer.web.access import principal_of
-from reviewer.web.screenfuls import number_in, text_in
+from reviewer.web.screenfuls import number_in
 
 SECTION = 20
-PAGE = 50
-MOST_OF_A_COMMIT = 500
 TROUBLE_SHOWN_FOR = timedelta(days=7)
 
 
@@ -88,39 +85,4 @@ def _unanswered_trouble(plans: QuerySet[Plan]) -> QuerySet[Plan]:
     ).order_by("-pk")
 
 
-def page_of_plans(request: HttpRequest, plans: QuerySet[Plan], size: int = PAGE) -> dict[str, object]:
-    before = number_in(request, "before")
-    found = list((plans.filter(pk__lt=before) if before else plans).order_by("-pk")[: size + 1])
-    return {"plans": found[:size], "older": found[size - 1].pk if len(found) > size else None}
-
-
-@require_safe
-def every_plan(request: HttpRequest) -> HttpResponse:
-    plans, status = Plan.objects.visible_to(principal_of(request)), text_in(request, "status")
-    page = page_of_plans(request, plans.filter(status=status) if status else plans)
-    return render(request, "inbox/plans.html", page | {"status": status, "statuses": Status.choices})
-
-
-@require_safe
-def commit(request: HttpRequest, sha: str) -> HttpResponse:
-    if not sha.isprintable():
-        raise Http404
-    plans = Plan.objects.visible_to(principal_of(request)).filter(commit=sha)
-    found = list(plans.order_by("stack__name", "-pk")[: MOST_OF_A_COMMIT + 1])
-    if not found:
-        raise Http404
-    # A stack's newest plan stands for it; a retried pipeline would otherwise count twice.
-    newest = {plan.stack_id: plan for plan in reversed(found[:MOST_OF_A_COMMIT])}
-    current = list(newest.values())[::-1]
-    context = {
-        "sha": sha,
-        "current": current,
-        "earlier": [plan for plan in found[:MOST_OF_A_COMMIT] if plan is not newest[plan.stack_id]],
-        "counts": dict(sum((Counter(plan.counts) for plan in current), Counter[str]())),
-        "statuses": Counter(plan.get_status_display().lower() for plan in current).most_common(),
-        "cut": len(found) > MOST_OF_A_COMMIT,
-    }
-    return render(request, "inbox/commit.html", context)
-
-
-urlpatterns = [path("", inbox), path("plans/", every_plan), path("commits/<path:sha>/", commit)]
+urlpatterns = [path("", inbox)]

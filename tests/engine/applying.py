@@ -10,9 +10,10 @@ import pytest
 from reviewer.engine.job import Job
 from reviewer.engine.prepare import Request, prepare
 from reviewer.engine.results import Stop
+from reviewer.planfile.agreement import check_agrees
 from reviewer.planfile.document import read_plan
 from reviewer.planfile.packing import pack
-from reviewer.planfile.saved import check_agrees, read_saved_plan
+from reviewer.planfile.saved import read_saved_plan
 
 
 def submit(project, *plan_args, files=True, plan=None, **pack_options):

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from reviewer.cli.engines import engines
 from reviewer.engine.binaries import EngineError, find_engine
-from reviewer.planfile.packing import this_platform
+from reviewer.planfile.platforms import this_platform
 
 
 class Releases:

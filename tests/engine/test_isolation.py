@@ -15,7 +15,7 @@ import pytest
 
 from reviewer.engine.prepare import prepare
 from reviewer.engine.show import show_json
-from reviewer.planfile.packing import this_platform
+from reviewer.planfile.platforms import this_platform
 from tests.engine.applying import submit, wait_for
 from tests.engines import Project, both_engines
 from tests.programs import TOOLS, missing, program

@@ -29,6 +29,15 @@ def test_a_failed_apply_lists_what_was_left_undone_first(ci, reviewer):
     ]
 
 
+def test_a_later_success_at_the_same_address_does_not_hide_a_failure(ci, reviewer):
+    current = change("terraform_data.db", ["delete"])
+    plan = appliable_plan(ci, current, current | {"deposed": "00aa11bb"})
+    attempt = launched(plan, reviewer)
+    for state in ("failed", "done"):
+        ResourceResult.objects.create(apply=attempt, address="terraform_data.db", action="delete", state=state)
+    assert [finding for _, finding in findings(plan)] == ["Failed", "Failed"]
+
+
 def test_an_interrupted_apply_claims_nothing_that_it_does_not_know(ci, reviewer):
     plan = appliable_plan(ci, change("terraform_data.first"), change("terraform_data.second"))
     ended(plan, reviewer, outcome="interrupted", results=[("terraform_data.first", "update", "running")])

@@ -8,7 +8,8 @@ import pytest
 
 from reviewer.planfile.bundle import in_modules, read_bundle
 from reviewer.planfile.errors import PlanFileError
-from reviewer.planfile.packing import PLATFORM_MARKER, pack
+from reviewer.planfile.packing import pack
+from reviewer.planfile.platforms import PLATFORM_MARKER
 from reviewer.planfile.saved import Module, read_saved_plan
 from tests.engines import Project
 

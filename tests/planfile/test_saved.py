@@ -10,13 +10,14 @@ from types import SimpleNamespace
 import pytest
 
 from reviewer.planfile import saved as saved_module
+from reviewer.planfile.agreement import check_agrees
 from reviewer.planfile.appliable import obstacle, warnings
 from reviewer.planfile.backends import read_backend
 from reviewer.planfile.bundle import BundledFile
 from reviewer.planfile.document import read_plan
 from reviewer.planfile.errors import PlanFileError, TooLargeError
-from reviewer.planfile.packing import PLATFORM_MARKER, this_platform
-from reviewer.planfile.saved import check_agrees, engine_of, read_saved_plan
+from reviewer.planfile.platforms import PLATFORM_MARKER, this_platform
+from reviewer.planfile.saved import engine_of, read_saved_plan
 from tests.engines import ENGINE_NAMES, ENGINES, Project
 
 MAIN = """

@@ -1,7 +1,7 @@
 """The Apply tab: a worker's checks, what happened to each resource, and the log."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
 from reviewer.applies.models import Apply, LogLine, ResourceResult
+from reviewer.applies.steps import steps_of
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.statuses import Status
 from reviewer.web.access import plan_or_404
@@ -90,18 +91,13 @@ class Progress:
 
 def outcomes_of(plan: Plan, attempt: Apply) -> list[Outcome]:
     """Moves, imports and forgets are left out: they change only the state, and the engine reports no step for them."""
-    steps = defaultdict(list)
-    for result in attempt.results.all():
-        steps[result.address, result.action].append(result)
-    planned = plan.changes.exclude(action__in=["no-op", "forget", "unknown"]).order_by("position")
     outcomes = []
-    for key, address, action in planned.values_list("key", "address", "action"):
-        expected = ["delete", "create"] if action == "replace" else [action]
-        taken = [steps[address, step].pop(0) for step in expected if steps.get((address, step))]
-        finished = [step.action for step in taken if step.state == ResourceResult.State.DONE]
-        state = _state(plan, {step.state for step in taken}, complete=len(taken) == len(expected))
-        note = _HALVES.get((finished[0], state), "") if finished else ""
-        outcomes.append(Outcome(key, action, state, sum(step.seconds for step in taken), note))
+    for steps in steps_of(plan, attempt)[0]:
+        if steps.action not in ("no-op", "forget", "unknown"):
+            finished = [step.action for step in steps.reported if step.state == ResourceResult.State.DONE]
+            state = _state(plan, steps.states, complete=steps.complete)
+            note = _HALVES.get((finished[0], state), "") if finished and steps.action == "replace" else ""
+            outcomes.append(Outcome(steps.key, steps.action, state, sum(step.seconds for step in steps.reported), note))
     order = list(TONES)
     return sorted(outcomes, key=lambda outcome: order.index(outcome.state))
 

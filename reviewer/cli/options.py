@@ -1,0 +1,55 @@
+"""The options and arguments that the commands which send plans share."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from reviewer.cli.console import Failure
+from reviewer.cli.labels import Labels, detect
+
+F = TypeVar("F", bound=Callable[..., Any])
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_LABELS = {
+    "title": "One line on what the plan is for.",
+    "commit": "The commit that was planned.",
+    "branch": "The branch that was planned.",
+    "author": "Who wrote the change.",
+    "author-email": "Their e-mail address.",
+    "pull-request": "The pull request's number.",
+    "ci-url": "A link to this run.",
+}
+stack_option = click.option("--stack", metavar="NAME", required=True, help="The stack's name, such as prod/network.")
+root_option = click.option(
+    "-C", "root", metavar="DIR", type=FOLDER, default=".", help="The root module. The default is the current folder."
+)
+
+
+def label_options(command: F) -> F:
+    for name, explanation in reversed(_LABELS.items()):
+        command = click.option(f"--{name}", help=explanation)(command)
+    return command
+
+
+def packing_options(command: F) -> F:
+    explanation = "Leave out files that match this .gitignore pattern. May be repeated."
+    command = click.option("--exclude", metavar="PATTERN", multiple=True, help=explanation)(command)
+    explanation = "Send only the files below this folder. The default is the repository's root."
+    return click.option("--files-from", metavar="DIR", type=FOLDER, help=explanation)(command)
+
+
+def labels_for(root: Path, given: dict[str, str | None]) -> Labels:
+    return detect(root, os.environ) | {name: value for name, value in given.items() if value is not None}
+
+
+def find_file(name: Path, root: Path) -> Path:
+    """In the current folder or, as with the engines' -chdir, in the root module."""
+    here, there = name, root / name
+    if here.is_file() and there.is_file() and not here.samefile(there):
+        raise Failure(f"Both {here} and {there} exist. Give the full path of the one that is meant. Nothing was sent.")
+    for path in (here, there):
+        if path.is_file():
+            return path
+    raise Failure(f"There is no file {here}{'' if here == there else f' or {there}'}. Nothing was sent.")

@@ -1,0 +1,40 @@
+"""Sends a plan, with all that a worker needs to apply it."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewer.cli.client import Client
+from reviewer.cli.console import Document
+from reviewer.cli.labels import Labels
+from reviewer.engine.show import show_json
+from reviewer.planfile.document import check_size
+from reviewer.planfile.packing import pack
+from reviewer.planfile.saved import read_saved_plan
+
+
+@dataclass(frozen=True)
+class Sender:
+    """Sends the plans of one root module."""
+
+    client: Client
+    root: Path
+    files_from: Path | None = None
+    exclude: Sequence[str] = ()
+
+    def send(self, plan: Path, fields: Labels, document: Path | None = None) -> Document:
+        """`document` is the JSON of a saved plan, if that has been made already."""
+        with plan.open("rb") as file:
+            is_zip = file.read(2) == b"PK"
+        if not is_zip:
+            # The server says what the file is, if it is not plan JSON.
+            check_size(plan.stat().st_size)
+            return self.client.upload("/plans", fields, {"plan_json": plan})
+        with tempfile.TemporaryDirectory(prefix="reviewer-") as folder:
+            if document is None:
+                document = Path(folder, "plan.json")
+                document.write_bytes(show_json(plan, self.root))
+            files = {"plan_json": document, "plan_file": plan, "files": Path(folder, "files.tar.gz")}
+            root = pack(self.root, read_saved_plan(plan), files["files"], base=self.files_from, exclude=self.exclude)
+            return self.client.upload("/plans", fields | {"root": root}, files)

@@ -1,0 +1,29 @@
+"""A stack's row is the lock that puts changes to its plans and rollouts in order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+from django.db import transaction
+
+from reviewer.stacks.models import Stack
+
+
+class OfStack(Protocol):
+    stack: Any
+    stack_id: int
+
+    def refresh_from_db(self) -> None: ...
+
+
+Row = TypeVar("Row", bound=OfStack)
+
+
+@contextmanager
+def locked(row: Row) -> Iterator[Row]:
+    """A transaction that holds the stack of a plan or rollout, with that row as it now is."""
+    with transaction.atomic():
+        stack = Stack.objects.select_for_update(no_key=True).get(pk=row.stack_id)
+        row.refresh_from_db()
+        row.stack = stack
+        yield row
