@@ -21,7 +21,8 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 
-_REMEMBERED_TEXTS = 50_000
+_REMEMBERED_TEXTS = 10_000
+_LONGEST_REMEMBERED = 4096
 _PLAIN = re.compile(r"[\w.~-]*", re.ASCII)
 _FIELD_NAME = re.compile(r"(?:[a-z_.-]*|[A-Z_]*|[A-Z]?[a-z]+(?:[A-Z][a-z]*)*)\d{0,2}")
 _KEY_MATERIAL = re.compile(r"^[ \t]*+([\w+/=-]{20,}+)[ \t\r]*$", re.MULTILINE | re.ASCII)
@@ -39,8 +40,9 @@ class Scrubber:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._secrets: set[str] = set()
         self._forms: dict[str, bool] = {}  # each way a secret may be written, and whether that is base64
-        self._lengths: dict[str, set[int]] = {}  # of the forms, by their first characters
+        self._lengths: dict[str, tuple[int, ...]] = {}  # of the forms, by their first characters
         self._harmless: set[str] = set()  # texts lately found to hold no secret, since plans repeat themselves
+        self._scrubbed: dict[str, str] = {}  # and those that held one
         self.extend(secrets)
 
     def extend(self, secrets: Iterable[str]) -> None:
@@ -48,7 +50,7 @@ class Scrubber:
             if secret in self._secrets:
                 continue
             self._secrets.add(secret)
-            self._harmless.clear()
+            self._forget()
             for part in {secret, secret.strip(), *_parts(secret)}:
                 if len(part.strip()) >= MIN_SECRET_LENGTH:
                     self._index(_escaped_forms(part), is_base64=False)
@@ -58,17 +60,23 @@ class Scrubber:
         for form in forms:
             if len(form) >= MIN_SECRET_LENGTH:
                 self._forms[form] = is_base64
-                self._lengths.setdefault(form[:MIN_SECRET_LENGTH], set()).add(len(form))
+                lengths = self._lengths.get(head := form[:MIN_SECRET_LENGTH], ())
+                if len(form) not in lengths:
+                    self._lengths[head] = (*lengths, len(form))
 
     def scrub(self, text: str) -> str:
         """The text with "(sensitive value)" in place of each secret. Nothing else is altered."""
-        if len(text) < MIN_SECRET_LENGTH or text in self._harmless or not (spans := self.spans(text)):
+        if text in self._harmless or not self._forms:
             return text
+        if text in self._scrubbed:
+            return self._scrubbed[text]
         pieces, position = [], 0
-        for start, end in spans:
+        for start, end in self.spans(text):
             pieces += [text[position:start], SENSITIVE]
             position = end
-        return "".join(pieces) + text[position:]
+        scrubbed = "".join(pieces) + text[position:] if pieces else text
+        self._remember(text, scrubbed)
+        return scrubbed
 
     def clean(self, text: str) -> str:
         """Scrubbed, and with control characters escaped."""
@@ -81,17 +89,23 @@ class Scrubber:
         return visible(address)
 
     def finds_in(self, texts: list[str]) -> bool:
-        """Whether any of the texts may hold a secret. Much quicker than scrubbing each."""
-        fresh = [*filterfalse(self._harmless.__contains__, texts)] if self._forms else []
-        if fresh and self._matches('"'.join(fresh)):
-            return True
-        self._remember(fresh)
-        return False
+        """Whether any of the texts holds a secret. Those seen before are passed over in a loop in C."""
+        fresh = filterfalse(self._harmless.__contains__, texts) if self._forms else ()
+        return any(self.scrub(text) is not text for text in fresh)
 
-    def _remember(self, harmless: Iterable[str]) -> None:
-        if len(self._harmless) > _REMEMBERED_TEXTS:
-            self._harmless.clear()
-        self._harmless.update(harmless)
+    def _remember(self, text: str, scrubbed: str) -> None:
+        if len(text) > _LONGEST_REMEMBERED:
+            return
+        if len(self._harmless) + len(self._scrubbed) > _REMEMBERED_TEXTS:
+            self._forget()
+        if scrubbed is text:
+            self._harmless.add(text)
+        else:
+            self._scrubbed[text] = scrubbed
+
+    def _forget(self) -> None:
+        self._harmless.clear()
+        self._scrubbed.clear()
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the secrets are, in order. Secrets that overlap make one span."""
@@ -103,8 +117,6 @@ class Scrubber:
                 spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
             else:
                 spans.append((start, end))
-        if not spans and len(text) < 4096:
-            self._remember([text])
         return spans
 
     def _matches(self, text: str) -> list[tuple[int, int]]:

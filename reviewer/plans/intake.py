@@ -33,6 +33,7 @@ def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
         return existing, False
     analysis = analyse(contents)
     plan = _describe(upload, contents, analysis, by)
+    packed = reviews.pack(analysis)
     stored: list[Artifact] = []
     try:
         for kind in (Artifact.Kind.PLAN_JSON, Artifact.Kind.PLAN_FILE, Artifact.Kind.FILES):
@@ -42,7 +43,7 @@ def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
             stack, new_stack = Stack.objects.select_for_update(no_key=True).get_or_create(name=upload.stack)
             if existing := _existing(upload, contents):
                 return existing, False
-            _save(plan, stack, new_stack, contents, analysis, stored, by)
+            _save(plan, stack, new_stack, contents, analysis, packed, stored, by)
             # From here the commit may have succeeded though it raises, and a stray file is better than a lost one.
             stored = []
     except IntegrityError as error:
@@ -59,6 +60,7 @@ def _save(
     new_stack: bool,
     contents: Contents,
     analysis: Analysis,
+    packed: reviews.Packed,
     stored: list[Artifact],
     by: Principal,
 ) -> None:
@@ -68,7 +70,7 @@ def _save(
         check_pin(stack, contents.saved)
     plan.stack = stack
     plan.save()
-    reviews.store(plan, analysis)
+    reviews.store(plan, packed)
     for artifact in stored:
         artifact.plan = plan
     Artifact.objects.bulk_create(stored)

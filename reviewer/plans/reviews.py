@@ -1,10 +1,8 @@
 """Stores a plan's redacted analysis, as compressed JSON, and reads it back."""
 
 import zlib
-from collections.abc import Iterator
-from itertools import islice
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from django.db import connection
@@ -21,22 +19,30 @@ _COPIED = {"previous_address": "moved_from"} | {
 }
 
 
-def store(plan: Plan, analysis: Analysis) -> None:
-    StoredReview.objects.create(
-        plan=plan, review=_pack(analysis.review), drift=_pack(analysis.drift), source=_pack(analysis.source)
+class Packed(NamedTuple):
+    summary: StoredReview
+    changes: list[tuple[Any, ...]]
+
+
+def pack(analysis: Analysis) -> Packed:
+    """Apart from `store`, since a transaction keeps every other writer of SQLite waiting."""
+    copied = attrgetter(*_COPIED.values())
+    return Packed(
+        StoredReview(review=_pack(analysis.review), drift=_pack(analysis.drift), source=_pack(analysis.source)),
+        [(position, _pack(change), *copied(change)) for position, change in enumerate(analysis.changes)],
     )
+
+
+def store(plan: Plan, packed: Packed) -> None:
+    packed.summary.plan = plan
+    packed.summary.save(force_insert=True)
     # Plain SQL, since building and preparing a model for each row takes longer than analysing the plan.
     columns = [connection.ops.quote_name(name) for name in ("plan_id", "position", "detail", *_COPIED)]
     insert = (
         f"INSERT INTO {StoredChange._meta.db_table} ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"  # noqa: S608
     )
-    copied = attrgetter(*_COPIED.values())
-    rows: Iterator[tuple[Any, ...]] = (
-        (plan.pk, position, _pack(change), *copied(change)) for position, change in enumerate(analysis.changes)
-    )
     with connection.cursor() as cursor:
-        while batch := list(islice(rows, 2000)):
-            cursor.executemany(insert, batch)
+        cursor.executemany(insert, [(plan.pk, *row) for row in packed.changes])
 
 
 def review_of(plan: Plan) -> Review:
