@@ -8,4 +8,8 @@ _LITERAL = str.maketrans({"[": "[[]", "?": "[?]"})
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern.translate(_LITERAL)) for pattern in patterns)
+    return any(fnmatchcase(name, as_glob(pattern)) for pattern in patterns)
+
+
+def as_glob(pattern: str) -> str:
+    return pattern.translate(_LITERAL)

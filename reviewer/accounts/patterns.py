@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import F, Lookup, Q
 
+from reviewer.patterns import as_glob
 from reviewer.refusals import Invalid
 
 MAX_PATTERNS = 200
+
+
+class _Fits(Lookup):  # type: ignore[type-arg]
+    """Many times quicker than a regular expression. SQLite's LIKE ignores case, so there it is GLOB."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        name, parameters = self.process_lhs(compiler, connection)
+        if connection.vendor == "sqlite":
+            return f"{name} GLOB %s", (*parameters, as_glob(self.rhs))
+        return f"{name} LIKE %s", (*parameters, connection.ops.prep_for_like_query(self.rhs).replace("*", "%"))
 
 
 def matching(field: str, patterns: Iterable[str]) -> Q:
     """The test of `reviewer.patterns.matches`, as a queryset filter."""
     condition = Q(pk__in=[])
     for pattern in patterns:
-        condition |= Q(**{f"{field}__regex": f"^{_expression(pattern)}$"} if "*" in pattern else {field: pattern})
+        condition |= Q(_Fits(F(field), pattern)) if "*" in pattern else Q(**{field: pattern})
     return condition
 
 
@@ -30,7 +44,3 @@ def checked_stack_patterns(patterns: Iterable[str]) -> list[str]:
                 "such as prod/*. Nothing was changed."
             )
     return unique
-
-
-def _expression(pattern: str) -> str:
-    return ".*".join(re.escape(part) for part in re.split(r"\*+", pattern))

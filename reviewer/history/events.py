@@ -23,7 +23,7 @@ def find_events(
     until: date | None = None,
 ) -> QuerySet[Event]:
     """Events follow a stack through a rename. Those without a stack are only for people who see every stack."""
-    events = Event.objects.filter(in_stacks("stack_id", principal, stack), on_days("at", since, until))
+    events = Event.objects.filter(in_stacks(principal, stack, Event), on_days("at", since, until))
     if actor:
         events = events.filter(actor=actor)
     if kind:

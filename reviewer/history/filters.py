@@ -1,30 +1,54 @@
 """The conditions that searches of the history have in common."""
 
 from datetime import date, datetime, time, timedelta
+from math import inf
+from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Lookup, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from reviewer.accounts.patterns import matching
 from reviewer.accounts.principal import Principal
+from reviewer.audit.models import Event
+from reviewer.plans.models import Plan
 from reviewer.stacks.models import Stack
 from reviewer.stacks.names import check_pattern
 
-FEW_STACKS = 200
+FEW = 500
+SMALL_SHARE = 1 / 20
 
 
-def in_stacks(field: str, principal: Principal, pattern: str) -> Q:
-    """Rows whose `field` holds the id of a stack that the principal may see and, if one is given, fits the pattern."""
+class _AmongFound(Lookup):  # type: ignore[type-arg]
+    """`IN`, except that PostgreSQL must run the subquery first."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        (key, before), (subquery, after) = self.process_lhs(compiler, connection), compiler.compile(self.rhs)
+        test = f"= ANY(ARRAY{subquery})" if connection.vendor == "postgresql" else f"IN {subquery}"
+        return f"{key} {test}", (*before, *after)
+
+
+def in_stacks(principal: Principal, pattern: str, model: type[Plan | Event], through: str = "") -> Q:
+    """Rows of the stacks that the principal may see and that fit the pattern, if one is given.
+
+    They are rows of `model`, or refer to one `through` a foreign key.
+    """
     if principal.sees_every_stack and not pattern:
         return Q()
     stacks: QuerySet[Stack] = Stack.objects.visible_to(principal)
     if pattern:
         check_pattern(pattern)
         stacks = stacks.filter(matching("name", [pattern]))
-    # Given the ids themselves, the database knows that they are few, and goes by the index on the stack.
-    ids = stacks.order_by().values_list("pk", flat=True)
-    few = list(ids[: FEW_STACKS + 1])
-    return Q(**{f"{field}__in": few if len(few) <= FEW_STACKS else ids})
+    ids = listed_if_few(stacks.values_list("pk", flat=True))
+    if Stack.objects.count() * SMALL_SHARE >= (len(ids) if isinstance(ids, list) else inf) > 0:
+        # Asked for the newest, the database would walk back through everyone's rows until it met enough of these.
+        return Q(_AmongFound(F(through or "pk"), Subquery(model.objects.filter(stack_id__in=ids).values("pk"))))
+    return Q(**{f"{through}__stack_id__in" if through else "stack_id__in": ids})
+
+
+def listed_if_few(ids: QuerySet[Any, int]) -> QuerySet[Any, int] | list[int]:
+    """For an `__in` filter. Given the ids themselves, the database knows that they are few, and goes by an index."""
+    few = list(ids.order_by()[: FEW + 1])
+    return few if len(few) <= FEW else ids.order_by()
 
 
 def on_days(field: str, since: date | None, until: date | None) -> Q:

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from reviewer.accounts.models import User
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Apply
-from reviewer.history.filters import in_stacks, on_days
+from reviewer.history.filters import in_stacks, listed_if_few, on_days
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.statuses import MOVES, Status
 
@@ -36,7 +36,7 @@ def find_outcomes(
     until: date | None = None,
 ) -> QuerySet[Plan]:
     """`outcome` is a status, or "applies" for all that an attempt to apply can end in."""
-    plans = Plan.objects.filter(in_stacks("stack", principal, stack), on_days("status_at", since, until))
+    plans = Plan.objects.filter(in_stacks(principal, stack, Plan), on_days("status_at", since, until))
     plans = plans.filter(Q(finished_at__isnull=False) | Q(status=Status.INTERRUPTED))
     if outcome:
         plans = plans.filter(status__in=APPLIES if outcome == "applies" else [outcome])
@@ -72,7 +72,8 @@ def _involving(person: str) -> Q:
     names = {name.lower() for name in (person, *(user.username for user in users), *(user.email for user in users))}
     condition = Q(submitted_by=person) | Q(author__istartswith=f"{person} <")
     if users:
-        condition |= Q(submitter__in=users) | Q(pk__in=Decision.objects.filter(user__in=users).values("plan"))
+        decided = Decision.objects.filter(user__in=users).values_list("plan", flat=True)
+        condition |= Q(submitter__in=users) | Q(pk__in=listed_if_few(decided))
     for name in filter(None, names):
         condition |= Q(author__iexact=name)
         if "@" in name:

@@ -30,7 +30,7 @@ def find_changes(
     applied: bool = False,
 ) -> QuerySet[StoredChange]:
     """A resource is also found under the address that it moved from."""
-    changes = StoredChange.objects.filter(_found_by(address), in_stacks("plan__stack", principal, stack))
+    changes = StoredChange.objects.filter(_found_by(address), in_stacks(principal, stack, Plan, "plan"))
     if exact:
         changes = changes.filter(Q(address=address) | Q(previous_address=address))
     if destructive:

@@ -42,7 +42,7 @@ class Plan(models.Model):
     author_email = models.TextField(blank=True)
     pull_request = models.TextField(blank=True)
     ci_url = models.TextField(blank=True)
-    submitted_by = models.TextField()
+    submitted_by = models.TextField(db_index=True)
     submitter = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
 
     engine = models.CharField(max_length=20, blank=True)

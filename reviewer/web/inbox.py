@@ -1,5 +1,6 @@
 """The inbox: what waits for this person, what went wrong, and what is under way."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from itertools import islice
 
@@ -29,11 +30,13 @@ def inbox(request: HttpRequest) -> HttpResponse:
     principal = principal_of(request)
     plans = Plan.objects.visible_to(principal)
     unfinished = plans.unfinished().order_by("-pk")
-    mine = _waiting_for(principal, unfinished, number_in(request, "before"))
+    # Not from `unfinished`: the database would take the two conditions for independent, and expect too few.
+    pending = plans.filter(status=Status.PENDING).order_by("-pk")
+    mine = _waiting_for(principal, pending, number_in(request, "before"))
     stuck = Q(status=Status.INTERRUPTED) | Q(status=Status.APPROVED, hold=Hold.RETRY)
     attention = [*unfinished.filter(stuck)[:SECTION], *_unanswered_trouble(plans)[:SECTION]]
     moving = unfinished.filter(status__in=[Status.APPLYING, Status.QUEUED, Status.APPROVED]).exclude(stuck)
-    others = unfinished.filter(status=Status.PENDING).exclude(pk__in=[plan.pk for plan in mine])
+    others = pending.exclude(pk__in=[plan.pk for plan in mine])
     recent = plans.exclude(finished_at=None).order_by("-finished_at")[:SECTION]
     sections = {
         "mine": mine[:SECTION],
@@ -59,18 +62,26 @@ def _submit_command() -> str:
     )
 
 
-def _waiting_for(principal: Principal, unfinished: QuerySet[Plan], before: int) -> list[Plan]:
+def _waiting_for(principal: Principal, pending: QuerySet[Plan], before: int) -> list[Plan]:
     """One more than a section holds, if there are more."""
     user = principal.user
     if user is None or user.role == Role.AUDITOR:
         return []
     prefetch_related_objects([user], "teams")
     approved = Decision.objects.filter(plan=OuterRef("pk"), user=user, verdict=Verdict.APPROVE, withdrawn_at=None)
-    pending = unfinished.filter(~Exists(approved), status=Status.PENDING, speculative=False)
+    candidates = _in_batches(pending.filter(~Exists(approved), speculative=False), before)
     rules = all_rules()
-    candidates = (pending.filter(pk__lt=before) if before else pending).iterator(SECTION * 2)
     mine = (plan for plan in candidates if not why_not(user, plan, policy_for(plan.stack.name, rules)))
     return list(islice(mine, SECTION + 1))
+
+
+def _in_batches(plans: QuerySet[Plan], before: int) -> Iterator[Plan]:
+    """Not `iterator`, whose cursor has PostgreSQL find every row first."""
+    while True:
+        yield from (batch := list((plans.filter(pk__lt=before) if before else plans)[: 2 * SECTION]))
+        if len(batch) < 2 * SECTION:
+            return
+        before = batch[-1].pk
 
 
 def _unanswered_trouble(plans: QuerySet[Plan]) -> QuerySet[Plan]:

@@ -25,6 +25,13 @@ from tests.uploads import appliable_plan, change
 DATABASE = "module.db.aws_db_instance.orders"
 
 
+@pytest.fixture(params=[(500, 0), (500, 1), (0, 0)], ids=["few stacks", "a small share", "many stacks"])
+def any_size(request, monkeypatch):
+    """Each of the ways in which a search narrows to stacks."""
+    monkeypatch.setattr(filters, "FEW", request.param[0])
+    monkeypatch.setattr(filters, "SMALL_SHARE", request.param[1])
+
+
 @pytest.fixture
 def past(client, ci, reviewer, second_reviewer, auditor):
     """The ids of five plans, by name. The auditor is signed in."""
@@ -59,7 +66,7 @@ def events(client, token, **query):
     return client.get("/api/v1/audit/events", query, headers={"Authorization": f"Bearer {token}"})
 
 
-def test_outcomes_are_filtered_alike_on_the_page_and_in_csv(client, past):
+def test_outcomes_are_filtered_alike_on_the_page_and_in_csv(client, past, any_size):
     for query, expected in [
         ({}, "rejected failed destroyed created"),
         ({"stack": "prod/*"}, "destroyed created"),
@@ -91,9 +98,8 @@ def test_an_interrupted_apply_is_in_the_history(client, past, ci, reviewer):
 
 
 @pytest.mark.parametrize("few", [0, 100])
-def test_a_resource_is_found_by_any_part_of_its_address(client, past, monkeypatch, few):
+def test_a_resource_is_found_by_any_part_of_its_address(client, past, any_size, monkeypatch, few):
     monkeypatch.setattr(resources, "FEW_CHANGES", few)
-    monkeypatch.setattr(filters, "FEW_STACKS", few)
     StoredChange.objects.filter(plan=past["failed"]).update(previous_address="aws_instance.old_name")
     for query, expected in [
         ({"address": DATABASE}, "rejected destroyed created"),
@@ -147,7 +153,7 @@ def test_the_event_log_pages_through_every_event(client, past, monkeypatch, quer
     assert seen == list(range(Event.objects.count(), 0, -1))
 
 
-def test_someone_sees_only_the_history_of_their_stacks(client, past, auditor):
+def test_someone_sees_only_the_history_of_their_stacks(client, past, any_size, auditor):
     User.objects.filter(pk=auditor.user.pk).update(all_stacks=False)
     auditor.user.teams.add(Team.objects.create(name="dev", view_stacks=["dev/*"]))
     assert listed(client.get("/history/")) == [past["rejected"], past["failed"]]
@@ -159,7 +165,7 @@ def test_someone_sees_only_the_history_of_their_stacks(client, past, auditor):
     assert client.get("/history/export/").status_code == 403
 
 
-def test_a_ci_token_sees_only_events_of_its_stacks_under_their_present_names(client, past, ci_token):
+def test_a_ci_token_sees_only_events_of_its_stacks_under_their_present_names(client, past, any_size, ci_token):
     assert all(each["stack"] for each in events(client, ci_token, limit=1000).json()["items"])
     token = issue_token("narrow", stacks=["dev/*"], actor=COMMAND_LINE)
     Stack.objects.filter(name="dev/db").update(name="prod/promoted")

@@ -51,10 +51,18 @@ def test_the_most_specific_rule_decides_each_setting_and_protection_adds_up(rule
 
 @pytest.mark.parametrize(
     ("pattern", "expected"),
-    [("prod/*", {"prod/a.b", "prod/axb", "prod/eu/db"}), ("*/a.b", {"prod/a.b", "Prod/a.b"}), ("prod", {"prod"})],
+    [
+        ("prod/*", {"prod/a.b", "prod/axb", "prod/a_b", "prod/eu/db"}),
+        ("*/a.b", {"prod/a.b", "Prod/a.b"}),
+        ("prod", {"prod"}),
+        ("*/a_b", {"prod/a_b"}),
+        ("*/a?b", set()),
+        ("*/a[x]b", set()),
+        ("*/a%", set()),
+    ],
 )
 def test_a_pattern_means_the_same_in_a_query_as_in_code(db, pattern, expected):
-    names = ["prod", "prod/a.b", "prod/axb", "prod/eu/db", "Prod/a.b", "preprod/db"]
+    names = ["prod", "prod/a.b", "prod/axb", "prod/a_b", "prod/eu/db", "Prod/a.b", "preprod/db"]
     Stack.objects.bulk_create(Stack(name=name) for name in names)
     assert {name for name in names if matches(name, [pattern])} == expected
     assert {stack.name for stack in Stack.objects.filter(matching("name", [pattern]))} == expected
