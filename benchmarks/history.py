@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import statistics
 import tempfile
 import time
 from datetime import timedelta
@@ -16,7 +17,8 @@ from django.utils import timezone
 from tests.services import Postgres
 
 STACKS = {"small": 50, "large": 5000}
-RUNS = 7
+ROUNDS, RUNS = 3, 3
+METRICS_TOKEN = secrets.token_hex(16)
 
 
 def pages():
@@ -30,6 +32,7 @@ def pages():
         ("Inbox", "reviewer-0", "/"),
         ("Inbox, one team's", "team-member", "/"),
         ("Stacks", "auditor", "/stacks/"),
+        ("Stacks in one folder", "auditor", "/stacks/?under=prod/team-1/"),
         ("One stack", "auditor", "/stacks/7/"),
         ("History", "auditor", "/history/"),
         ("History, one team's", "team-member", "/history/"),
@@ -37,6 +40,7 @@ def pages():
         ("History, destructive applies", "auditor", "/history/?outcome=applied&destructive=on"),
         ("History of a busy person", "auditor", "/history/?person=reviewer-3"),
         ("History of a rare person", "auditor", "/history/?person=contractor"),
+        ("History of a rare approver", "auditor", "/history/?person=stand-in"),
         ("History of an old month", "auditor", f"/history/?{month}"),
         ("Resource by address", "auditor", f"/history/resource/?address={address}"),
         ("Resource by a rare part", "auditor", f"/history/resource/?address={address[-8:]}"),
@@ -49,6 +53,7 @@ def pages():
         ("Events of a rare kind", "auditor", "/history/events/?kind=rule"),
         ("Events of a rare person", "auditor", "/history/events/?actor=contractor"),
         ("Events of an old month", "auditor", f"/history/events/?{month}"),
+        ("Metrics", "auditor", "/metrics"),
     ]
 
 
@@ -59,6 +64,7 @@ def set_up_django(database_url, folder):
     os.environ.update(
         DJANGO_SETTINGS_MODULE="reviewer.settings", REVIEWER_DATA_DIR=folder, REVIEWER_DATABASE_URL=database_url
     )
+    os.environ["REVIEWER_METRICS_TOKEN"] = METRICS_TOKEN
     django.setup()
 
 
@@ -67,11 +73,12 @@ def use(database):
     connection.settings_dict["NAME"] = database
 
 
-def measure(who, path):
-    """The shortest time in milliseconds, and the number of queries."""
+def measure(database, who, path):
+    """Each time in milliseconds, and the number of queries."""
     from reviewer.accounts.models import User
 
-    client = Client(headers={"Host": "localhost"})
+    use(database)
+    client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {METRICS_TOKEN}"})
     client.force_login(User.objects.get(username=who))
     with CaptureQueriesContext(connection) as queries:
         assert client.get(path).status_code == 200, path
@@ -79,18 +86,19 @@ def measure(who, path):
     for _ in range(RUNS):
         start = time.perf_counter()
         client.get(path)
-        times.append(time.perf_counter() - start)
-    return min(times) * 1000, count
+        times.append((time.perf_counter() - start) * 1000)
+    return times, count
 
 
 def report():
     use("small")
     print(f"{'Page':<32}{'A hundredth':>20}{'Full size':>20}   Ratio (to reach: at most 2)")
     for name, who, path in pages():
-        figures = []
-        for database in STACKS:
-            use(database)
-            figures.append(measure(who, path))
+        rounds = [[measure(database, who, path) for database in STACKS] for _ in range(ROUNDS)]
+        figures = [
+            (statistics.median(took for times, _ in side for took in times), side[0][1])
+            for side in zip(*rounds, strict=True)
+        ]
         cells = "".join(f"{took:>7.1f} ms {count:>2} quer." for took, count in figures)
         print(f"{name:<32} {cells}  {figures[1][0] / figures[0][0]:>7.2f}", flush=True)
 

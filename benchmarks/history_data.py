@@ -38,6 +38,7 @@ def fill(stacks):
     plans = stacks * PLANS_EACH
     people = [User.objects.create(username=f"reviewer-{number}", role="reviewer") for number in range(PEOPLE)]
     User.objects.create(username="auditor")
+    stand_in = User.objects.create(username="stand-in", email="stand-in@example.com", role="reviewer")
     member = User.objects.create(username="team-member", role="reviewer", all_stacks=False)
     member.teams.add(Team.objects.create(name="team", approve_stacks=["*/team-1/*"]))
 
@@ -67,7 +68,7 @@ def fill(stacks):
         **dict.fromkeys(["planned_at", "created_at", "status_at"], "at"),
     )
     applied = "plans_plan WHERE status IN ('applied', 'failed') ORDER BY id"
-    approver = f"{people[0].pk} + id % {PEOPLE}"
+    approver = f"CASE WHEN id % {plans // 20} = 2 THEN {stand_in.pk} ELSE {people[0].pk} + id % {PEOPLE} END"
     insert(
         Decision, applied, plan_id="id", user_id=approver, verdict="'approve'", digest="digest", created_at="status_at"
     )

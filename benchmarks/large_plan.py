@@ -1,4 +1,4 @@
-"""Makes large plans for measurements: python benchmarks/large_plan.py COUNT [--variant NAME] > plan.json
+"""Makes large plans for measurements: python -m benchmarks.large_plan COUNT [--variant NAME] > plan.json
 
 The 38 changes of the needle sample (37 tag edits and one table replacement) are repeated in numbered modules, each
 copy with its own names and ids.
