@@ -89,14 +89,14 @@ def _group_card(group: Group, findings: list[Finding], members: list[Change], li
 
 def _finding_lines(findings: list[Finding], group: Group, limit: int | None) -> Iterator[Line]:
     """A sentence that holds for several members is said once."""
-    alike: dict[str, list[Finding]] = defaultdict(list)
+    alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        alike[finding.message].append(finding)
-    for message, same in list(alike.items())[:limit]:
+        alike[finding.message, finding.script].append(finding)
+    for (message, script), same in list(alike.items())[:limit]:
         whose = "" if len(same) == group.count else listed([f.address for f in same])
         tone: Tone = "destroys" if same[0].kind in ("data_loss", "unknown_action") else "warning"
         yield from _wrapped(f"! {whose}: {message}" if whose else f"! {message}", tone)
-        yield from (Line(f"    {line}") for line in same[0].fix.splitlines())
+        yield from (Line(f"    {line}") for line in (same[0].fix or script).splitlines())
     yield from _left_out(len(alike), limit)
 
 

@@ -99,6 +99,7 @@ class Finding(Struct, gc=False):
     key: str = ""  # of the change; "" for an action invocation
     fix: str = ""  # configuration to copy, such as a moved block
     group: int | None = None  # index into Review.groups
+    script: str = ""  # commands that will run, and are too long for the message
 
 
 class Group(Struct):

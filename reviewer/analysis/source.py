@@ -43,7 +43,7 @@ def redact_sources(sources: Iterable[SourceInput], scrubber: Scrubber) -> list[S
             file.withheld = "It is not text."
         else:
             room -= len(source.content)
-            file.text = _redacted(text_of(source), scrubber)
+            file.text = redacted_source(text_of(source), scrubber)
         files.append(file)
     return sorted(files, key=lambda file: file.path)
 
@@ -69,7 +69,7 @@ def _expression_end(text: str, start: int) -> int:
     return len(text)
 
 
-def _redacted(text: str, scrubber: Scrubber) -> str:
+def redacted_source(text: str, scrubber: Scrubber) -> str:
     text = scrubber.scrub(_without_secret_defaults(text))
     text = _PRIVATE_KEY.sub(SENSITIVE, text)
     text = _SENSITIVE_CALL.sub(rf"\1{SENSITIVE}", text)

@@ -111,3 +111,23 @@ def test_the_provisioner_of_a_removed_block_is_reported():
     files = {"main.tf": 'removed {\n  from = x_y.z\n  provisioner "local-exec" {\n    when = destroy\n  }\n}\n'}
     analysis = with_source(files, resource("x_y.z", {}, None), resource("x_y.other", {}, None))
     assert [(finding.kind, finding.address) for finding in analysis.review.findings] == [("runs_code", "x_y.z")]
+
+
+def test_each_provisioner_is_shown_with_when_it_runs_and_its_script_as_redacted_lines():
+    files = {
+        "main.tf": 'resource "x_y" "z" {\n provisioner "local-exec" {}\n provisioner "local-exec" { when = destroy }\n}'
+    }
+    commands = ['export PASSWORD="CANARY1"\nstart "$NAME" CANARY2 \x1b[2J\n' + "wait\n" * 20, 'stop "$NAME"']
+    provisioners = [{"type": "local-exec", "expressions": {"command": {"constant_value": each}}} for each in commands]
+    configuration = {"root_module": {"resources": [{"address": "x_y.z", "provisioners": provisioners}]}}
+
+    def finding(before, after):
+        entry = resource("x_y.z", before, after)
+        [found] = with_source(files, entry, secrets=["CANARY2"], configuration=configuration).review.findings
+        return found.message, found.script.splitlines()
+
+    assert finding({}, None) == ('Applying runs its local-exec provisioner on destroy (stop "$NAME").', [])
+    message, script = finding(None, {})
+    assert message == "Applying runs its local-exec provisioner on create."
+    assert script[1:3] == ['export PASSWORD="(sensitive value)"', 'start "$NAME" (sensitive value) \\u001b[2J']
+    assert script[-1] == "… and 10 more lines"

@@ -37,8 +37,9 @@ class Inspector:
         """Sees real values, so every value goes through the differ on its way into a message."""
         if change.action == "unknown":
             self._add("unknown_action", change, change.reason)
-        if change.action != "update" and (command := self._provisioners.run_by(resource, change)):
-            self._add("runs_code", change, command)
+        if change.action != "update" and (running := self._provisioners.run_by(resource, change)):
+            message, script = running
+            self._findings.append(Finding("runs_code", change.address, message, change.key, script=script))
         if resource.mode != "managed":
             return
         knowledge = knowledge_of(_type_of(resource, sides))

@@ -8,10 +8,10 @@ from reviewer.analysis.changes import without_keys
 from reviewer.analysis.configuration import Configuration, entries, section
 from reviewer.analysis.diff import Differ
 from reviewer.analysis.review import Change, SourceInput
-from reviewer.analysis.source import blocks, text_of
+from reviewer.analysis.source import blocks, redacted_source, text_of
 from reviewer.analysis.text import visible
 from reviewer.planfile.document import ResourceChange
-from reviewer.wording import listed, shortened
+from reviewer.wording import counted, listed, shortened
 
 _BLOCK = re.compile(r'^[ \t]*(?:resource\s+"?([\w-]+)"?\s+"?([\w-]+)"?|removed)\s*\{', re.MULTILINE)
 _PROVISIONER = re.compile(r'^[ \t]*provisioner\s+"?[\w-]+"?\s*\{', re.MULTILINE)
@@ -19,6 +19,9 @@ _ON_DESTROY = re.compile(r'(?:^|\{)[ \t]*when\s*=\s*"?destroy\b', re.MULTILINE)
 _FROM = re.compile(r"\bfrom\s*=\s*(\S+)")
 # A provisioner that runs on destroy may refer to nothing else.
 _ALLOWED_ON_DESTROY = ("self", "count", "each", "path", "terraform")
+_MOST_SHOWN = 3
+_MOST_LINES = 12
+_LONGEST_IN_A_SENTENCE = 80
 
 
 class Provisioners:
@@ -29,7 +32,7 @@ class Provisioners:
         self._configured = {
             name: found for name, block in configuration.items() if (found := entries(block, "provisioners"))
         }
-        self._on_destroy: dict[str, set[bool]] = {}  # by "type.name"; several modules may use one name
+        self._blocks: dict[str, set[tuple[str, ...]]] = {}  # timings by "type.name"; several modules may use one name
         self._removed: set[str] = set()
         for source in sources:
             if source.embedded and source.path.endswith((".tf", ".tofu")) and b"provisioner" in (source.content or b""):
@@ -38,38 +41,57 @@ class Provisioners:
     def _read_source(self, text: str) -> None:
         for start, end in blocks(text, _BLOCK):
             body = text[start:end]
-            timings = {bool(_ON_DESTROY.search(body, i, j)) for i, j in blocks(body, _PROVISIONER)}
+            timings = tuple(
+                "destroy" if _ON_DESTROY.search(body, *span) else "create" for span in blocks(body, _PROVISIONER)
+            )
             if (head := _BLOCK.match(body)) and head[1]:
-                self._on_destroy.setdefault(f"{head[1]}.{head[2]}", set()).update(timings)
+                self._blocks.setdefault(f"{head[1]}.{head[2]}", set()).add(timings)
             elif timings and (target := _FROM.search(body)):
                 self._removed.add(target[1])
 
-    def run_by(self, resource: ResourceChange, change: Change) -> str:
-        """A sentence on what this change runs, or ""."""
+    def run_by(self, resource: ResourceChange, change: Change) -> tuple[str, str] | None:
+        """A sentence on what this change runs, and the commands that are too long for it."""
         if change.action == "read" and resource.type == "external":
-            return "Applying runs this data source's program."
+            return "Applying runs this data source's program.", ""
         creates, destroys = ("create" in resource.change.actions), ("delete" in resource.change.actions)
         if not (creates or destroys) or resource.deposed or not (self._configured or self._removed):
-            return ""
+            return None
         block = without_keys(resource.address)
         if destroys and any(f".{block}".endswith(f".{target}") for target in self._removed):
-            return "Destroying it runs the provisioner in its removed block."
+            return "Destroying it runs the provisioner in its removed block.", ""
         provisioners = self._configured.get(block, [])
-        timings = self._on_destroy.get(f"{resource.type}.{resource.name}")
-        if not creates:
-            provisioners = [provisioner for provisioner in provisioners if _may_run_on_destroy(provisioner)]
-        if not provisioners or (timings and not ((creates and False in timings) or (destroys and True in timings))):
-            return ""
-        what = listed([self._describe(provisioner) for provisioner in provisioners], 3)
-        if creates or timings:
-            return f"Applying runs {what}."
-        return f"Destroying it runs {what}, if that has `when = destroy`. Plan JSON does not say: check the source."
+        timings = self._timings(f"{resource.type}.{resource.name}", len(provisioners))
+        running = [
+            self._describe(provisioner, when)
+            for provisioner, when in zip(provisioners, timings, strict=True)
+            if {"create": creates, "destroy": destroys}.get(when, creates or _may_run_on_destroy(provisioner))
+        ]
+        if not running:
+            return None
+        what = listed([phrase for phrase, _ in running], _MOST_SHOWN)
+        script = "\n\n".join(script for _, script in running[:_MOST_SHOWN] if script)
+        if creates or all(timings):
+            return f"Applying runs {what}.", script
+        unsure = "if that has `when = destroy`. Plan JSON does not say: check the source."
+        return f"Destroying it runs {what}, {unsure}", script
 
-    def _describe(self, provisioner: dict[str, Any]) -> str:
+    def _timings(self, name: str, count: int) -> list[str]:
+        """When each of a block's provisioners runs, or "" for each where the source does not settle that."""
+        fitting = {found for found in self._blocks.get(name, ()) if len(found) == count}
+        return list(fitting.pop()) if len(fitting) == 1 else [""] * count
+
+    def _describe(self, provisioner: dict[str, Any], when: str) -> tuple[str, str]:
+        name = f"{visible(str(provisioner.get('type')))} provisioner{when and f' on {when}'}"
         expressions = section(provisioner, "expressions")
-        constants = (section(expressions, name).get("constant_value") for name in ("command", "inline", "script"))
-        command = next((f" ({shortened(self._differ.display(value))})" for value in constants if value), "")
-        return f"its {visible(str(provisioner.get('type')))} provisioner{command}"
+        constants = (section(expressions, key).get("constant_value") for key in ("command", "inline", "script"))
+        command = next(filter(None, constants), "")
+        text = "\n".join(map(str, command)) if isinstance(command, list) else str(command)
+        lines = redacted_source(text, self._differ.scrubber).strip().splitlines()
+        if len(lines) == 1 and len(lines[0]) <= _LONGEST_IN_A_SENTENCE:
+            return f"its {name} ({visible(lines[0])})", ""
+        shown = [shortened(line, 200) for line in lines[:_MOST_LINES]]
+        rest = [f"… and {counted(len(lines) - len(shown), 'more line')}"] * (len(lines) > len(shown))
+        return f"its {name}", "\n".join([f"# {name}", *shown, *rest]) if lines else ""
 
 
 def _may_run_on_destroy(provisioner: dict[str, Any]) -> bool:

@@ -79,7 +79,7 @@ def remarks(findings: Sequence[Finding]) -> list[Remark]:
     """Each kind's first remark comes before any kind's second, so that a short list leaves no kind out."""
     alike = defaultdict(list)
     for finding in findings:
-        alike[finding.kind, finding.group, finding.message, finding.fix].append(finding)
+        alike[finding.kind, finding.group, finding.message, finding.fix, finding.script].append(finding)
     firsts: dict[str, Remark] = {}
     rest = []
     for first, *others in alike.values():
