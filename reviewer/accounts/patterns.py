@@ -12,7 +12,7 @@ from reviewer.refusals import Invalid
 MAX_PATTERNS = 200
 
 
-class _Fits(Lookup):  # type: ignore[type-arg]
+class _Fits(Lookup):
     """Many times quicker than a regular expression. SQLite's LIKE ignores case, so there it is GLOB."""
 
     prepare_rhs = False

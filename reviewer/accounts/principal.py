@@ -10,6 +10,7 @@ from reviewer.accounts.patterns import matching
 from reviewer.audit.events import Actor
 from reviewer.patterns import matches
 from reviewer.refusals import Forbidden
+from reviewer.wording import listed
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Principal:
 
     def require_submitter(self, stack_name: str) -> None:
         if not self.may_submit(stack_name):
-            raise Forbidden(f"{self.actor.name} may not do this for the stack {stack_name}.")
+            refusal = f"{self.actor.name} may not do this for the stack {stack_name}."
+            if self.user is None:
+                refusal = f"The CI token {refusal} It is for {listed(self._viewable)}."
+            raise Forbidden(refusal)
 
     @cached_property
     def _viewable(self) -> list[str]:

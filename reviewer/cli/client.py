@@ -49,9 +49,12 @@ class Client:
     def from_environment(cls) -> "Client":
         url, token = (os.environ.get(name, "").strip() for name in ("REVIEWER_URL", "REVIEWER_TOKEN"))
         if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url, re.I):
-            raise Failure("Set REVIEWER_URL to the server's address, such as https://reviewer.example.com.")
+            raise Failure(
+                "Set REVIEWER_URL to the server's address, with its http:// or https://, such as https://reviewer.example.com."
+            )
         if not re.fullmatch(r"[!-~]+", token):
-            raise Failure(f"Set REVIEWER_TOKEN to a token, and nothing else. Tokens are made at {url}/settings/tokens/")
+            cause = "It holds something other than a token" if token else "It is not set"
+            raise Failure(f"Set REVIEWER_TOKEN. {cause}. Tokens are made at {url}/settings/tokens/")
         try:
             return cls(url, token, float(os.environ.get("REVIEWER_RETRY_SECONDS") or RETRY_SECONDS))
         except httpx.InvalidURL as error:
@@ -121,8 +124,10 @@ class Client:
                 if error.arrived and not repeatable:
                     raise Unreachable(f"{error.message} It may have been done all the same: check first.") from error
                 if left <= 0:
-                    raise
-                say(f"{error.message} Trying again.", aside=True)
+                    advice = "" if error.arrived else " Check REVIEWER_URL, and that the server is running."
+                    raise Unreachable(error.message + advice, arrived=error.arrived) from error
+                if left == self.retry_seconds:
+                    say(f"{error.message} Trying again for up to {left:g} s.", aside=True)
             time.sleep(min(pause, left))
             pause, left = min(pause * 2, 10), left - pause
 
@@ -137,6 +142,8 @@ class Client:
             if "CERTIFICATE_VERIFY_FAILED" in cause:
                 advice = "For a private authority, name its certificate in SSL_CERT_FILE."
                 raise Failure(f"The certificate of {self.url} is not trusted: {cause}. {advice}") from error
+            if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", cause) and isinstance(error, httpx.ConnectError):
+                raise Failure(f"{self.url} does not speak HTTPS. Should REVIEWER_URL start with http://?") from error
             arrived = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise Unreachable(f"No answer from {self.url}: {cause}.", arrived=arrived) from error
         if response.status_code in _PASSING:

@@ -62,6 +62,8 @@ def wait(plan_id: int, timeout: float | None, gate: bool) -> Outcome:
     client = Client.from_environment()
     plan = client.get(f"/plans/{plan_id}")
     say(f"Plan #{plan_id} for {plan['stack']}: {plan['url']}")
+    for warning in () if plan["final"] else plan["warnings"]:
+        warn(warning)
     if not gate:
         explain_obstacle(plan)
     return follow(client, plan, gate=gate, deadline=deadline_after(timeout))
@@ -118,7 +120,10 @@ def follow(client: Client, plan: Document, *, gate: bool = False, deadline: floa
             if standing(page) != said:
                 plan, pause = client.poll(path, patience), 0.2
                 remember(plan)
-                say(said := standing(page))
+                said = standing(page)
+                # It was read before these lines, which may already tell of the end.
+                if not (page["status"] == "applying" and page["items"]):
+                    say(said)
             plan |= {name: page[name] for name in ("status", "status_reason", "final", "needs_retry")}
             if (code := _ending(plan, gate)) is not None:
                 if code == Exit.NEEDS_RETRY:

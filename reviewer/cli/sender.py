@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewer.cli.client import Client
+from reviewer.cli.client import Client, Refused
 from reviewer.cli.console import Document
 from reviewer.cli.labels import Labels
 from reviewer.engine.show import show_json
@@ -30,7 +30,13 @@ class Sender:
         if not is_zip:
             # The server says what the file is, if it is not plan JSON.
             check_size(plan.stat().st_size)
-            return self.client.upload("/plans", fields, {"plan_json": plan})
+            try:
+                return self.client.upload("/plans", fields, {"plan_json": plan})
+            except Refused as error:
+                if "show -json" in error.message:
+                    advice = "Plan JSON is for review alone: to have it applied, submit the saved plan itself."
+                    raise Refused(f"{error.message} {advice}", error.status) from error
+                raise
         with tempfile.TemporaryDirectory(prefix="reviewer-") as folder:
             if document is None:
                 document = Path(folder, "plan.json")

@@ -13,19 +13,27 @@ if TYPE_CHECKING:
     from reviewer.audit.events import Actor
 
 
-def start_django(*, migrate: bool = True) -> None:
+def start_django(*, migrate: bool = True, announce: bool = False) -> None:
     """Makes the data folder and keys of a new installation, and brings the database up to date."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "reviewer.settings"
     import django
+    from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError
+    from django.db import OperationalError, connection
 
     try:
         django.setup()
         if migrate:
             from reviewer.operations.schema import bring_up_to_date
 
+            is_new = not connection.introspection.table_names()
             bring_up_to_date()
+            if is_new and announce:
+                click.echo(
+                    f"Made a new installation, with its data in {settings.DATA_DIR}. To change an existing one, "
+                    "set REVIEWER_DATA_DIR and REVIEWER_DATABASE_URL as its server has them.",
+                    err=True,
+                )
     except (ImproperlyConfigured, OSError) as error:
         raise click.ClickException(str(error)) from error
     except OperationalError as error:
@@ -35,7 +43,7 @@ def start_django(*, migrate: bool = True) -> None:
 @contextmanager
 def installation(*, migrate: bool = True) -> Iterator["Actor"]:
     """Models can be imported only inside it."""
-    start_django(migrate=migrate)
+    start_django(migrate=migrate, announce=True)
     from sqlite3 import Error as SqliteError
 
     from django.core.exceptions import ImproperlyConfigured

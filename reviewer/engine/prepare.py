@@ -28,6 +28,7 @@ from reviewer.planfile.bundle import clean_root
 from reviewer.planfile.document import decode, parse_json, read_plan
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.saved import engine_of, read_saved_plan
+from reviewer.wording import counted
 
 _CONST = re.compile(rb'\bconst"?\s*[=:]\s*"?true')
 _ENCRYPTION = re.compile(rb'^\s*encryption\s*\{|"encryption"\s*:', re.M)
@@ -106,7 +107,7 @@ class _Preparation:
             self.write_inputs()
             tree = Tree(self.sandbox, self.saved, self.request.files, self.root)
             override = tree.install_for_init()
-            check.detail = f"The plan's own source, and {tree.file_count:,} approved files."
+            check.detail = f"The plan's own source, and {counted(tree.file_count, 'approved file')}."
         try:
             init = self.init()
         finally:

@@ -114,6 +114,8 @@ class SecondPlan:
         transcript = read_transcript(run.output, run.errors)
         errors = [error.describe(self.redactor) for error in transcript.errors[:3]]
         problem = self.redactor.engine_error("\n".join(errors or transcript.outputs.get("", [])))
+        if (status := run.result().status) and status < 0:
+            problem = f"The engine was killed by signal {-status}, as happens when memory runs out.\n{problem}"
         if transcript.has_error(LOCK_HELD):
             return Stop("retry", f"The state lock is held. Nothing was changed. Retry when it is free.\n{problem}")
         pulled = self.sandbox.read_state(self.tick)

@@ -29,6 +29,7 @@ class Part:
             [sys.executable, "-m", "reviewer", *self.arguments],
             env=os.environ | {SUPERVISED: "1"},
             stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,  # Logs go to standard error. Celery prints its own farewell here.
             start_new_session=True,
         )
 

@@ -79,7 +79,7 @@ def _save(
     if new_stack:
         record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
     if contents.saved and plan.appliable:
-        pin(stack, contents.saved, actor=by.actor)
+        pin(stack, contents.saved, by=by)
     if plan.supersedes:
         _note_resources(plan, contents, analysis)
     labels = {name: getattr(plan, name) for name in ("digest", "commit", "branch", "author", "ci_url", "counts")}

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from django.conf import settings
+
+from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.planfile.saved import SavedPlan
 from reviewer.refusals import Conflict
@@ -22,15 +25,13 @@ def check_pin(stack: Stack, saved: SavedPlan) -> None:
         raise Conflict(f"This plan was made from another state than that of {stack}: the lineage differs. {REPIN}")
 
 
-def pin(stack: Stack, saved: SavedPlan, *, actor: Actor) -> None:
+def pin(stack: Stack, saved: SavedPlan, *, by: Principal) -> None:
     """Pins what is not pinned yet. The stack is locked, and the plan is appliable and has passed `check_pin`."""
     backend = saved.backend
     if not stack.backend_type:
         same_place = Stack.objects.filter(backend_located=True, backend_location=backend.location)
-        if backend.location and same_place.exists():
-            raise Conflict(
-                f"The state at {backend.location} belongs to another stack. Submit the plan under that stack's name."
-            )
+        if backend.location and (owner := same_place.first()):
+            raise Conflict(f"The state at {backend.location} belongs to another stack{_way_out(owner, by)}")
         stack.backend_type, stack.backend_location = backend.type, backend.partial_location
         stack.workspace, stack.backend_located = backend.workspace, bool(backend.location)
         stack.save(update_fields=["backend_type", "backend_location", "workspace", "backend_located"])
@@ -39,8 +40,10 @@ def pin(stack: Stack, saved: SavedPlan, *, actor: Actor) -> None:
             "location": backend.partial_location,
             "workspace": backend.workspace,
         }
-        record("stack.pinned", f"Pinned the backend to {backend.partial_location}.", actor=actor, stack=stack, **where)
-    pin_lineage(stack, saved.lineage, actor=actor)
+        record(
+            "stack.pinned", f"Pinned the backend to {backend.partial_location}.", actor=by.actor, stack=stack, **where
+        )
+    pin_lineage(stack, saved.lineage, actor=by.actor)
 
 
 def pin_lineage(stack: Stack, lineage: str, *, actor: Actor) -> None:
@@ -48,6 +51,16 @@ def pin_lineage(stack: Stack, lineage: str, *, actor: Actor) -> None:
         stack.lineage = lineage
         stack.save(update_fields=["lineage"])
         record("stack.lineage_pinned", "Pinned the state's lineage.", actor=actor, stack=stack, lineage=lineage)
+
+
+def _way_out(owner: Stack, by: Principal) -> str:
+    if not by.may_view(owner.name):
+        return ", which you may not see. Nothing was stored. Ask an admin for its name, or to rename it."
+    restore, submit = ("restore and ", "") if owner.archived else ("", "Submit the plan under that name. ")
+    return (
+        f", {owner}. Nothing was stored. {submit}If that name is a mistake, an admin can {restore}rename the stack at "
+        f"{settings.PUBLIC_URL}{owner.get_absolute_url()}"
+    )
 
 
 def _pin_of(stack: Stack) -> tuple[str, str, str]:

@@ -9,13 +9,13 @@ import pytest
 from django.conf import settings
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from reviewer.accounts.tokens import issue_token
+from reviewer.accounts.tokens import authenticate, issue_token
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
 from reviewer.plans import stack_changes
 from reviewer.plans.intake import submit
 from reviewer.plans.models import Plan
-from reviewer.refusals import Conflict
+from reviewer.refusals import Conflict, Forbidden
 from reviewer.stacks.models import Stack
 from tests.engines import Project
 from tests.uploads import plan_json, upload_of
@@ -150,6 +150,24 @@ def test_a_production_plan_cannot_borrow_the_name_of_another_stack(ci, upload):
     with pytest.raises(Conflict, match="belongs to another stack"):
         submit(replace(upload, stack="dev/app"), by=ci)
     assert Stack.objects.count() == 1
+
+
+def test_a_mistyped_first_name_is_named_with_the_way_out_to_those_who_may_see_it(ci, admin, upload):
+    mistyped, _ = submit(replace(upload, stack="prd/app"), by=ci)
+    with pytest.raises(
+        Conflict, match=rf"another stack, prd/app\..* can rename the stack at .*/stacks/{mistyped.stack_id}/"
+    ):
+        submit(upload, by=ci)
+    stack_changes.set_archived(mistyped.stack, True, by=admin)
+    with pytest.raises(Conflict, match="can restore and rename"):
+        submit(upload, by=ci)
+
+    narrow = authenticate(issue_token("deploy", stacks=["prod/*"], actor=admin.actor))
+    with pytest.raises(Conflict, match="which you may not see") as refusal:
+        submit(upload, by=narrow)
+    assert "prd/app" not in str(refusal.value)
+    with pytest.raises(Forbidden, match=r"The CI token deploy .* prd/app\. It is for prod/\*"):
+        submit(replace(upload, stack="prd/app"), by=narrow)
 
 
 def test_a_renamed_stack_keeps_its_plans_and_an_archived_one_takes_none(ci, admin, upload):

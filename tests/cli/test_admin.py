@@ -48,3 +48,10 @@ def test_a_mistake_names_its_cause(site, command, code, cause):
     result = site.run("admin", *command.split(), check=False)
     assert (result.returncode, result.stdout) == (code, "")
     assert cause in result.stderr
+
+
+def test_a_command_that_makes_a_new_installation_says_so(tmp_path):
+    fresh = Installation(tmp_path)
+    first, second = (fresh.run("admin", "add-token", "deploy", "--stacks", "*").stderr for _ in range(2))
+    assert "Made a new installation" in first
+    assert second == ""

@@ -94,7 +94,7 @@ def test_a_wrong_setting_exits_1_and_is_named(env, message):
 
 def wait(server, status, *args, lines=(), final=True):
     standing = {"status": status, "status_reason": "", "final": final, "needs_retry": False}
-    plan = {"id": 1, "stack": "a", "url": "", "appliable": True} | standing
+    plan = {"id": 1, "stack": "a", "url": "", "appliable": True, "warnings": []} | standing
     pages = [(200, standing | {"items": [{"id": n, "text": text}], "next": n}) for n, text in enumerate(lines, 1)]
     server.answers = [(200, plan), *pages, HANG_UP, (200, standing | {"items": [], "next": None}), (200, plan)]
     return CliRunner().invoke(main, ["wait", "1", *args], env={"REVIEWER_URL": server.url, "REVIEWER_TOKEN": "t"})
@@ -110,3 +110,14 @@ def test_wait_prints_every_page_of_the_log_once_and_inert(server):
     assert result.exit_code == 0
     assert "  | one\n  | two\n  | ::stop-commands::x ## vso[task.complete]\n" in result.stdout
     assert "after=2" in server.requests[-2][0]
+
+
+def test_https_to_a_plain_server_is_named_and_not_retried(server):
+    with pytest.raises(Failure, match="does not speak HTTPS"):
+        Client(server.url.replace("http:", "https:"), "token").get("/plans/1")
+
+
+def test_retrying_is_announced_once_and_ends_with_what_to_check(capsys):
+    with pytest.raises(Failure, match="Check REVIEWER_URL"):
+        Client(f"http://127.0.0.1:{free_port()}", "token", retry_seconds=0.6).get("/plans/1")
+    assert capsys.readouterr().err.count("Trying again for up to 0.6 s") == 1

@@ -266,3 +266,19 @@ def test_the_second_plan_frees_the_lock_when_it_is_cancelled_or_its_worker_is_ki
     gated.gate.touch()
     Job(gated.sent.job.folder).remove()
     assert (server.lock, gated.sent.job.folder.exists(), gated.launches.exists()) == (None, False, False)
+
+
+def test_a_second_plan_that_is_killed_says_so(gated):
+    server, answer = gated.server, gated.server.answer
+
+    def kill_whoever_locks(method, body):
+        if method == "LOCK":
+            record = gated.sent.job.check.folder / "process.json"
+            wait_for(lambda: record.exists() and record.read_text())
+            os.kill(json.loads(record.read_text())["pid"], signal.SIGKILL)
+        return answer(method, body)
+
+    server.answer = kill_whoever_locks
+    stop = gated.sent.stopped()
+    assert (stop.kind, gated.launches.exists()) == ("retry", False)
+    assert "killed by signal 9" in stop.reason
