@@ -1,0 +1,136 @@
+"""The shell blocks of the README and the manual, run as they are written against a real installation."""
+
+import shutil
+
+import pytest
+
+from tests.engines import Project
+from tests.installation import Installation
+from tests.jobs import Job, shell_blocks
+from tests.programs import CHECKOUT
+
+BLOCKS = [block for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")) for block in shell_blocks(page)]
+# Each block is known by a part of its text.
+RUN = {
+    "readme": "--stack prod/network --wait",
+    "pipeline": "--stack prod/app --wait",
+    "drift": "reviewer drift",
+    "decide": "reviewer approve 42",
+    "show": "reviewer show tfplan",
+    "upload": "-F plan_json",
+    "rule": "curl -X PUT",
+    "rollout": "reviewer rollout run",
+    "dependency": "--depends-on",
+    "order": "reviewer order",
+    "audit": "reviewer audit export",
+    "backup": "reviewer admin backup",
+    "restore": "reviewer admin restore",
+}
+NOT_RUN_HERE = {
+    "make demo": "tests/demo runs the demo; this suite is `make test`",
+    "reviewer serve": "test_first_stack.py serves; the folder and the address are a real host's",
+    "PLAN_REVIEWER_GIT_URL": "test_packaging.py installs the wheel",
+    "umask 077": "test_compose.py runs it",
+    "docker compose up --detach --build": "needs Docker",
+    "reviewer worker": "tests/applies start workers",
+    "reviewer engines install": "downloads from the vendors; test_install.py uses a mirror",
+    "state push": "test_faults.py pushes a state that a real apply left",
+    "REVIEWER_OIDC_ISSUER": "settings, and no command",
+}
+MAIN = """
+variable "size" { default = 1 }
+resource "terraform_data" "app" { triggers_replace = var.size }
+"""
+
+
+def block(name):
+    [text] = [text for text in BLOCKS if RUN[name] in text]
+    return "".join(line for line in text.splitlines(True) if not line.startswith(("pipx ", "docker ")))
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("manual")) as site:
+        yield site
+
+
+def run(site, script, cwd, who="ci"):
+    with Job(site, script, cwd, {"REVIEWER_TOKEN": site.tokens.get(who, "")}) as job:
+        return job.exits().output
+
+
+def approving(site, script, cwd, *stacks):
+    with Job(site, script, cwd) as job:
+        for stack in stacks:
+            site.approve(job.pending_plan(site, stack))
+        return job.exits().output
+
+
+def test_every_block_is_run_or_has_a_reason():
+    assert [text for text in BLOCKS if not any(part in text for part in [*RUN.values(), *NOT_RUN_HERE])] == []
+
+
+def test_a_pipeline_applies_checks_for_drift_and_rolls_out(site, tmp_path):
+    files = {
+        "main.tf": MAIN + 'terraform {\n  backend "local" {}\n}\n',
+        "environments/prod.tfbackend": f'path = "{tmp_path}/app.tfstate"\n',
+        "environments/prod.tfvars": "size = 2\n",
+        "rollout.toml": 'stack = "prod/app"\n[[steps]]\nvars = { size = 3 }\n',
+    }
+    root = Project("terraform", tmp_path, files, backend=False).root
+    assert "Status: applied" in approving(site, block("pipeline"), root, "prod/app")
+    assert "prod/app is clean" in run(site, block("drift"), root)
+    assert "Every step is applied" in approving(site, block("rollout"), root, "prod/app")
+
+
+def test_stacks_are_submitted_and_then_applied_in_the_order_of_their_dependencies(tmp_path):
+    with Installation(tmp_path / "site") as site:
+        for name in ("network", "balancer"):
+            project = Project("terraform", tmp_path / name, {"main.tf": MAIN})
+            shutil.copytree(project.root, tmp_path / "repo/prod" / name)
+        network, balancer = (tmp_path / "repo/prod" / name for name in ("network", "balancer"))
+        assert "Status: applied" in approving(site, block("readme"), network, "prod/network")
+        run(site, f"terraform init; terraform plan -out=tfplan; {block('dependency')}", balancer)
+        site.run("cancel", site.get("/plans", stack="prod/balancer")["items"][0]["id"])
+        (balancer / "terraform.tfvars").write_text("size = 2\n")
+        output = approving(site, block("order"), tmp_path / "repo", "prod/balancer")
+    assert output.index("for prod/network: No changes") < output.index("for prod/balancer: 1 create")
+
+
+def test_a_plan_is_shown_without_a_server(site, tmp_path):
+    project = Project("terraform", tmp_path, {"main.tf": MAIN}, root="infra/prod")
+    saved = shutil.copy(project.plan(), project.repo / "tfplan")
+    (project.repo / "plan.json").write_bytes(project.show(saved))
+    assert run(site, block("show"), project.repo).count("1 create") == 3
+
+
+def test_each_decision_is_made_from_a_terminal(site, tmp_path):
+    _, approve, reject, apply, cancel = block("decide").splitlines()  # The first asks, so it needs a terminal.
+    site.api("admin").put("/rules/decide/*", json={"apply_on_approval": False}).raise_for_status()
+    project = Project("terraform", tmp_path, {"main.tf": MAIN}).apply()
+    for size, (lines, status) in enumerate(
+        [([approve, apply], "applied"), ([reject], "rejected"), ([cancel], "cancelled")], 2
+    ):
+        plan = site.submit(project, project.plan(f"-var=size={size}"), "decide/app")
+        script = "\n".join(lines).replace(" 42", f" {plan['id']}").replace("sha256:…", plan["digest"])
+        run(site, script.replace("aws_db_instance.main", "terraform_data.app"), tmp_path, "reviewer")
+        assert site.finished(plan)["status"] == status
+
+
+def test_curl_sets_a_rule_and_uploads_and_the_history_of_it_verifies_after_a_restore(tmp_path):
+    project = Project("terraform", tmp_path, {"main.tf": MAIN})
+    (tmp_path / "plan.json").write_bytes(project.show(project.plan()))
+    with Installation(tmp_path / "old") as old:
+        run(old, block("rule"), tmp_path, "admin")
+        assert '"headline": "1 create"' in run(old, block("upload"), tmp_path)
+        run(old, block("backup"), tmp_path)
+    new = Installation(tmp_path / "new")
+    shutil.copytree(old.data / "keys", new.data / "keys")
+    run(new, block("restore"), tmp_path)
+    new.tokens = old.tokens
+    try:
+        new.serve("web")
+        assert new.get("/policy", stack="prod/app")["branches"] == ["main"]
+        assert "Verified" in run(new, block("audit"), tmp_path, "auditor")
+    finally:
+        new.__exit__()
