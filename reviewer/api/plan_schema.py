@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from reviewer.applies.workers import worker_warning
+from reviewer.plans.approvals import quorum_warning
 from reviewer.plans.models import Plan, Verdict
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import Status
@@ -15,6 +16,7 @@ class FindingOut(BaseModel, from_attributes=True):
     address: str
     message: str
     fix: str
+    script: str = Field(description="Commands that will run, and are too long for the message.")
 
 
 class GroupOut(BaseModel, from_attributes=True):
@@ -72,7 +74,7 @@ def plan_out(plan: Plan) -> PlanOut:
         "stack": plan.stack.name,
         "not_appliable_reason": plan.obstacle,
         "not_appliable_fix": plan.obstacle_fix,
-        "warnings": list(filter(None, [*review.warnings, *plan.warnings, worker_warning(plan)])),
+        "warnings": list(filter(None, [*review.warnings, *plan.warnings, worker_warning(plan), quorum_warning(plan)])),
         "headline": review.headline,
         "to_acknowledge": review.to_acknowledge,
         "findings": review.findings,

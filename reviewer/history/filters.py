@@ -18,7 +18,7 @@ FEW = 500
 SMALL_SHARE = 1 / 20
 
 
-class _AmongFound(Lookup):  # type: ignore[type-arg]
+class _AmongFound(Lookup):
     """`IN`, except that PostgreSQL must run the subquery first."""
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:

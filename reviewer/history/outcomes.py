@@ -1,5 +1,6 @@
 """Finds the plans that have ended, newest first, and who decided on them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -10,6 +11,7 @@ from reviewer.accounts.models import User
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Apply
 from reviewer.history.filters import in_stacks, listed_if_few, on_days
+from reviewer.plans.approvals import is_author
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.statuses import MOVES, Status
 
@@ -23,6 +25,7 @@ class Outcome:
     plan: Plan
     approved_by: list[str]
     rejected_by: list[str]
+    approved_by_author: bool
 
 
 def find_outcomes(
@@ -56,14 +59,21 @@ def page_after(plans: QuerySet[Plan], last: tuple[datetime, int] | None, size: i
 
 def with_people(plans: Sequence[Plan]) -> list[Outcome]:
     """For a plan that was launched, the approvers are those whose approval counted at that moment."""
-    found = {plan.pk: Outcome(plan, [], []) for plan in plans}
-    decisions = Decision.objects.filter(plan__in=found, withdrawn_at=None)
-    for plan_id, verdict, name in decisions.values_list("plan", "verdict", "user__username"):
-        (found[plan_id].approved_by if verdict == Verdict.APPROVE else found[plan_id].rejected_by).append(name)
-    launched = Apply.objects.filter(plan__in=found, launched_at__isnull=False)
-    for plan_id, approvers in launched.values_list("plan", "approvers"):
-        found[plan_id].approved_by[:] = approvers
-    return [found[plan.pk] for plan in plans]
+    decided = defaultdict(list)
+    for decision in (
+        Decision.objects.filter(plan__in=plans, withdrawn_at=None).select_related("user").defer("acknowledged")
+    ):
+        decided[decision.plan_id].append(decision)
+    launched = dict(Apply.objects.filter(plan__in=plans, launched_at__isnull=False).values_list("plan", "approvers"))
+    return [_outcome(plan, decided[plan.pk], launched.get(plan.pk)) for plan in plans]
+
+
+def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -> Outcome:
+    rejected_by = [each.user.username for each in decisions if each.verdict == Verdict.REJECT]
+    approvers = [each.user for each in decisions if each.user.username not in rejected_by]
+    approved_by = [user.username for user in approvers] if counted is None else counted
+    by_author = any(user.username in approved_by and is_author(user, plan) for user in approvers)
+    return Outcome(plan, approved_by, rejected_by, by_author)
 
 
 def _involving(person: str) -> Q:

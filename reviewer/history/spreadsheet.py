@@ -33,11 +33,16 @@ def as_text(cell: str) -> str:
 
 
 def outcomes_csv(plans: QuerySet[Plan]) -> Iterator[str]:
-    yield _header([*PLAN_COLUMNS, "destructive", *COUNTS])
+    yield _header([*PLAN_COLUMNS, "destructive", *COUNTS, "approved_by_author"])
     last = None
     while batch := page_after(plans, last, BATCH):
         yield _lines(
-            [*_plan_cells(each), _yes(each.plan.destructive), *(each.plan.counts.get(name, 0) for name in COUNTS)]
+            [
+                *_plan_cells(each),
+                _yes(each.plan.destructive),
+                *(each.plan.counts.get(name, 0) for name in COUNTS),
+                _yes(each.approved_by_author),
+            ]
             for each in with_people(batch)
         )
         last = batch[-1].status_at, batch[-1].pk

@@ -8,7 +8,8 @@ from reviewer.accounts.models import Role, User
 from reviewer.accounts.principal import Principal
 from reviewer.patterns import matches
 from reviewer.plans.models import Plan, Verdict
-from reviewer.stacks.rules import Policy
+from reviewer.plans.statuses import Status
+from reviewer.stacks.rules import Policy, policy_for
 from reviewer.wording import counted, listed
 
 _ADDRESS = re.compile(r"[^\s<>,]+@[^\s<>,]+")
@@ -38,7 +39,7 @@ def standing(plan: Plan, policy: Policy) -> Standing:
         missing = f"Cannot be approved: only plans from {', '.join(policy.branches)} may now be applied."
     elif lacking > 0:
         teams = f" from {' or '.join(policy.teams)}" if policy.teams else ""
-        missing = f"Needs {counted(lacking, 'more approval')}{teams}{because}."
+        missing = f"Needs {counted(lacking, 'more approval' if approvers else 'approval')}{teams}{because}."
     else:
         missing = ""
     return Standing(needed, approvers, protected, missing)
@@ -71,6 +72,21 @@ def who_can_approve(plan: Plan, policy: Policy, current: Standing) -> list[User]
         for user in people.order_by("username")
         if user not in current.approvers and not why_not(user, plan, policy)
     ]
+
+
+def quorum_warning(plan: Plan) -> str:
+    """Says so if too few people may approve a pending plan; otherwise empty."""
+    if plan.status != Status.PENDING:
+        return ""
+    policy = policy_for(plan.stack.name)
+    current = standing(plan, policy)
+    lacking, left = current.needed - len(current.approvers), len(who_can_approve(plan, policy, current))
+    if left >= lacking:
+        return ""
+    who = "nobody else may approve it" if left == 0 else f"only {left} can be given"
+    authors = "" if policy.author_may_approve else " Authors may not approve their own plans."
+    advice = "An admin can add people or change the rule."
+    return f"This plan lacks {counted(lacking, 'approval')}, and {who}.{authors} {advice}"
 
 
 def is_author(user: User, plan: Plan) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
+from reviewer.audit.models import Event
 from reviewer.plans.approvals import standing, why_not
 from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
@@ -76,6 +78,11 @@ def add_comment(plan: Plan, text: str, *, by: Principal) -> None:
         raise Forbidden("A CI token may not comment.")
     text = checked_text(text, "comment", required=True)
     record("plan.commented", "Commented.", actor=by.actor, stack=plan.stack, plan_id=plan.pk, comment=text)
+
+
+def comments_on(plan: Plan) -> QuerySet[Event]:
+    """Oldest first. The text is in `data["comment"]`."""
+    return Event.objects.filter(plan_id=plan.pk, kind="plan.commented").order_by("sequence")
 
 
 def request_apply(plan: Plan, *, by: Principal) -> None:

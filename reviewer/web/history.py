@@ -19,6 +19,7 @@ from reviewer.history.events import export_for, find_events, newest_first
 from reviewer.history.evidence import planned_against_actual
 from reviewer.history.outcomes import find_outcomes, page_after, with_people
 from reviewer.history.resources import find_changes, with_outcomes
+from reviewer.plans.decisions import comments_on
 from reviewer.plans.reviews import review_of
 from reviewer.web.access import plan_or_404, principal_of, showing_refusals
 from reviewer.web.history_forms import EventFilters, Filters, OutcomeFilters, ResourceFilters
@@ -106,6 +107,8 @@ def evidence(request: HttpRequest, plan_id: int) -> HttpResponseBase:
         "attempts": attempts,
         "attempt": launched or (attempts[-1] if attempts else None),
         "decisions": plan.decisions.select_related("user"),
+        "outcome": with_people([plan])[0],
+        "comments": comments_on(plan),
         "rows": rows,
         "totals": Counter(row.finding for row in rows).items(),
         "events": find_events(principal_of(request), plan=plan.pk).order_by("pk").defer("data"),

@@ -57,6 +57,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
 def _submit_command() -> str:
     return (
         f"export REVIEWER_URL={settings.PUBLIC_URL} REVIEWER_TOKEN=YOUR_TOKEN\n"
+        "terraform init\n"
         "terraform plan -out=tfplan\n"
         "reviewer submit tfplan --stack dev/app --wait"
     )

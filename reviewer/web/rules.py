@@ -105,6 +105,11 @@ def _warnings(name: str, policy: Policy) -> list[str]:
         warnings.append(
             f"Some plans for {name} cannot be approved yet. Approvals needed: {needed}. Approvers: {available}."
         )
+    elif available == needed > 1 and not policy.author_may_approve:
+        warnings.append(
+            f"Some plans for {name} need all {needed} approvers. Authors may not approve their own plans, "
+            "so such a plan that one of them wrote cannot be approved."
+        )
     if policy.large_above is not None and policy.destructive_approvals <= policy.approvals:
         warnings.append(
             "“Large above” has no effect until a destructive or large plan needs more approvals than others."

@@ -27,6 +27,13 @@ class Lines(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
+class StackPatterns(Lines):
+    """No stack's name has a comma or a space, so these separate patterns too."""
+
+    def clean(self, value: Any) -> list[str]:
+        return super().clean("\n".join((value or "").replace(",", " ").split()))
+
+
 def new_password_field(label: str, **options: Any) -> forms.CharField:
     widget = forms.PasswordInput({"autocomplete": "new-password"})
     return forms.CharField(label=label, strip=False, max_length=1000, widget=widget, **options)

@@ -10,19 +10,19 @@ from django.views.decorators.http import require_POST, require_safe
 from reviewer.accounts.models import Team, User
 from reviewer.accounts.teams import delete_team, save_team
 from reviewer.web.access import admin_of, showing_refusals
-from reviewer.web.settings_forms import Lines, form_page, posted, refusals_in
+from reviewer.web.settings_forms import Lines, StackPatterns, form_page, posted, refusals_in
 from reviewer.web.standing import recheck_approvals
 
 
 class TeamForm(forms.Form):
     name = forms.CharField(max_length=100)
-    approve_stacks = Lines(
+    approve_stacks = StackPatterns(
         label="Stacks to approve",
         example="prod/payments/*",
         help_text="One pattern a line; * matches anything, / included. Members see these stacks, "
         "and those who are reviewers submit and approve their plans.",
     )
-    view_stacks = Lines(
+    view_stacks = StackPatterns(
         label="Further stacks to view", example="prod/*", help_text="Members see these, but cannot approve."
     )
     sso_groups = Lines(

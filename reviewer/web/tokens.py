@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST, require_safe
 from reviewer.accounts.models import Token
 from reviewer.accounts.tokens import issue_token, revoke_token
 from reviewer.web.access import admin_of, principal_of
-from reviewer.web.settings_forms import Lines, form_page, posted, refusals_in
+from reviewer.web.settings_forms import StackPatterns, form_page, posted, refusals_in
 
 
 class TokenForm(forms.Form):
@@ -30,7 +30,9 @@ class TokenForm(forms.Form):
 
 
 class CiTokenForm(TokenForm):
-    stacks = Lines(required=True, example="prod/*", help_text="One pattern a line. * matches anything, / included.")
+    stacks = StackPatterns(
+        required=True, example="prod/*", help_text="One pattern a line. * matches anything, / included."
+    )
     field_order = ["name", "stacks"]
 
 

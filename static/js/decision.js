@@ -9,8 +9,7 @@ const ticked = new Set([...(draft.ticked ?? []), ...numbers(form()?.dataset.tick
 const needed = () => numbers(form()?.dataset.cards ?? "");
 const unticked = () => needed().filter((card) => !ticked.has(card));
 
-function save() {
-  const comment = document.getElementById("comment").value;
+function save(comment = document.getElementById("comment").value) {
   if (storageKey) sessionStorage.setItem(storageKey, JSON.stringify({ ticked: [...ticked], comment }));
 }
 
@@ -59,10 +58,13 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   if (event.target !== form()) return;
   const { comment } = form().elements;
-  if (event.submitter?.id === "reject" && !comment.value.trim()) {
+  const lacking = { reject: "Give a reason for rejecting.", "only-comment": "Write a comment." }[event.submitter?.id];
+  if (lacking && !comment.value.trim()) {
     event.preventDefault();
-    comment.setCustomValidity("Give a reason for rejecting.");
+    comment.setCustomValidity(lacking);
     comment.reportValidity();
+  } else if (event.submitter?.id === "only-comment") {
+    save("");
   } else if (event.submitter?.id === "approve" && unticked().length) {
     event.preventDefault();
     goToUnticked();

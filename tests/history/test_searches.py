@@ -18,9 +18,10 @@ from reviewer.history.chart import chart_of
 from reviewer.plans.decisions import reject
 from reviewer.plans.models import Plan, StoredChange
 from reviewer.stacks.models import Stack
+from reviewer.stacks.rules import set_rule
 from reviewer.web import history
 from tests.history.past import ended
-from tests.uploads import appliable_plan, change
+from tests.uploads import appliable_plan, approve, change
 
 DATABASE = "module.db.aws_db_instance.orders"
 
@@ -233,3 +234,18 @@ def test_the_chart_counts_every_apply_once_in_bars_that_fit_the_period(past, sin
     chart = chart_of(Plan.objects.all(), since and date.fromisoformat(since), date(2026, 3, 4))
     assert (chart.unit, len(chart.bars)) == (unit, bars)
     assert (chart.whole.applied, chart.whole.failed, chart.whole.last) == (2, 1, date(2026, 3, 4))
+
+
+def test_an_own_plan_is_marked_and_a_reversed_approval_is_not_listed(client, ci, admin, reviewer):
+    set_rule("*", {"author_may_approve": True}, by=admin)
+    own = ended(appliable_plan(ci, stack="a", author="reviewer"), reviewer)
+    reject(approve(appliable_plan(ci, stack="b", author="reviewer"), reviewer), by=reviewer, comment="No after all.")
+    ended(appliable_plan(ci, stack="c", author="reviewer"), admin)
+    client.force_login(admin.user)
+    assert {row["stack"]: (row["approved_by"], row["approved_by_author"]) for row in rows(client, "/history/")} == {
+        "a": ("reviewer", "yes"),
+        "b": ("", "no"),
+        "c": ("admin", "no"),
+    }
+    assert client.get("/history/").text.count("Own plan") == 1
+    assert 'warning">Own plan' in client.get(f"/plans/{own.pk}/evidence/").text

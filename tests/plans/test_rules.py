@@ -123,7 +123,7 @@ def test_only_members_of_the_named_teams_count_and_admins_are_no_exception(rule,
     Team.objects.create(name="payments").members.add(reviewer.user)
     rule(teams=["payments"])
     plan = appliable_plan(ci)
-    assert plan.status_reason == "Needs 1 more approval from payments."
+    assert plan.status_reason == "Needs 1 approval from payments."
     for outsider in (second_reviewer, admin):
         with pytest.raises(Forbidden, match="Only members of payments"):
             approve(plan, outsider)

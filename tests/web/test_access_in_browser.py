@@ -66,12 +66,12 @@ def test_a_destructive_production_plan_needs_two_people_other_than_its_author_an
     plan = site.submit(project, project.plan(), "prod/orders", "--author", "admin@example.com")
     page.goto(plan["url"])
     expect(page.get_by_text("You are this plan's author")).to_be_visible()
-    expect(page.get_by_text("Can approve: reviewer, second-reviewer")).to_be_visible()
+    expect(page.get_by_text("Can approve: reviewer and second-reviewer")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     decision = {"verdict": "approve", "digest": plan["digest"], "acknowledged": plan["to_acknowledge"]}
     assert site.api("admin").post(f"/plans/{plan['id']}/decisions", json=decision).status_code == 403
 
-    for who, lacking in [("reviewer", "Needs 2 more approvals"), ("second-reviewer", "Needs 1 more approval")]:
+    for who, lacking in [("reviewer", "Needs 2 approvals"), ("second-reviewer", "Needs 1 more approval")]:
         sign_in(page, site.url, who)
         page.goto(plan["url"])
         expect(page.get_by_text(lacking).first).to_be_visible()

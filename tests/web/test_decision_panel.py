@@ -82,7 +82,7 @@ def test_a_comment_survives_the_plan_ending_while_it_was_typed(plan, reviewer, a
     assert "A long thought" in page.text
     assert "hidden" not in page.find(id="unsent")[0]
     assert "A long thought" in visitor.send(f"/plans/{plan.pk}/comment/", comment="A long thought").text
-    assert "A long thought" not in visitor.open(plan.get_absolute_url()).text
+    assert visitor.open(plan.get_absolute_url()).find(id="unsent", hidden=None)
 
 
 def test_the_panel_says_what_is_missing_and_who_can_give_it(ci, admin, reviewer, second_reviewer, auditor):
@@ -90,7 +90,7 @@ def test_the_panel_says_what_is_missing_and_who_can_give_it(ci, admin, reviewer,
     plan = appliable_plan(ci, destroy("terraform_data.old"), change(), author="second-reviewer")
     by_author = Visitor(second_reviewer).open(plan.get_absolute_url())
     assert (
-        "Needs 2 more approvals, because it destroys or replaces resources. Can approve: admin, reviewer."
+        "Needs 2 approvals, because it destroys or replaces resources. Can approve: admin and reviewer."
         in by_author.text
     )
     assert "You are this plan's author" in by_author.text
@@ -150,3 +150,28 @@ def test_a_form_without_its_csrf_token_gets_a_page_that_explains(plan, reviewer)
     assert reply.status_code == 403
     assert b"The form was not accepted" in reply.content
     assert status_of(plan) == Status.PENDING
+
+
+def test_a_quorum_that_too_few_people_can_give_is_told_at_once(client, ci, ci_token, admin, reviewer):
+    stack_changes.set_rule("prod/*", {"approvals": 2}, by=admin)
+    by_stranger, by_admin = appliable_plan(ci, stack="prod/a"), appliable_plan(ci, stack="prod/b", author="admin")
+    warning = "This plan lacks 2 approvals, and only 1 can be given. Authors may not approve their own plans."
+
+    assert "This plan lacks" not in Visitor(reviewer).open(by_stranger.get_absolute_url()).text
+    assert warning in Visitor(reviewer).open(by_admin.get_absolute_url()).text
+    assert warning in client.get(f"/api/v1/plans/{by_admin.pk}", headers={"Authorization": f"Bearer {ci_token}"}).text
+    approve(by_admin, reviewer)
+    assert "lacks 1 approval, and nobody else may" in Visitor(admin).open(by_admin.get_absolute_url()).text
+
+
+def test_the_next_approver_and_the_auditor_see_comments(plan, reviewer, second_reviewer):
+    for text in ("First thought", "Second thought", "Careful, <b>risky</b>"):
+        Visitor(second_reviewer).send(f"/plans/{plan.pk}/comment/", comment=text)
+    page = Visitor(reviewer).open(plan.get_absolute_url()).text
+    assert [text in page for text in ("First thought", "Second thought", "Careful, <b>risky</b>")] == [
+        False,
+        True,
+        True,
+    ]
+    assert "Read 3 comments in full" in page
+    assert "First thought" in Visitor(reviewer).open(f"/plans/{plan.pk}/evidence/").text

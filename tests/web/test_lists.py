@@ -13,6 +13,7 @@ from reviewer.plans import stack_changes
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.statuses import Status
 from reviewer.stacks.models import Stack
+from reviewer.web import inbox
 from reviewer.web.stack_graph import graph_around
 from tests.uploads import appliable_plan, approve, submit_json
 from tests.web.reading import Visitor
@@ -153,3 +154,11 @@ def test_the_queue_says_what_each_plan_waits_for(ci, reviewer):
 
 def test_the_page_for_a_server_error_needs_neither_a_person_nor_the_database(rf):
     assert b"Something went wrong" in server_error(rf.get("/")).content
+
+
+def test_the_inbox_finds_what_waits_for_me_behind_many_plans_that_do_not(ci, reviewer, admin, monkeypatch):
+    monkeypatch.setattr(inbox, "SECTION", 1)
+    mine = submit_json(ci, stack="prod/mine")
+    for number in range(4):
+        submit_json(ci, stack=f"prod/own-{number}", author="reviewer")
+    assert Visitor(reviewer).client.get("/").context["mine"] == [mine]

@@ -138,3 +138,21 @@ def test_the_page_follows_other_people_without_losing_what_is_being_typed(site, 
     page.get_by_role("button", name="Post it as a comment").click()
     expect(page.locator(".timeline")).to_contain_text("Half a thought")
     assert plan.status == Status.REJECTED
+
+
+def test_an_early_approve_points_at_the_tick_and_a_comment_alone_keeps_the_ticks(site, page, ci):
+    plan = sample(ci, "needle")
+    page.goto(site + plan.get_absolute_url())
+    page.get_by_role("button", name="Approve").click()
+    hint = "tick => getComputedStyle(tick, '::after').content"
+    assert page.locator(".tick").evaluate(hint) == '"Tick this to approve"'
+    screenshot(page, "tick-first", full_page=False)
+    page.locator("[name=card]").check()
+    page.get_by_label("Comment", exact=True).fill("Is the table backed up?")
+    page.get_by_role("button", name="Only comment").click()
+    page.get_by_role("link", name="Changes").click()
+    expect(page.locator("#decision .comments")).to_contain_text("Is the table backed up?")
+    expect(page.locator("#ticks")).to_contain_text("1 of 1 acknowledged")
+    expect(page.get_by_label("Comment", exact=True)).to_have_value("")
+    assert not plan.decisions.exists()
+    screenshot(page, "commented", full_page=False)

@@ -87,6 +87,11 @@ def test_a_rule_that_cannot_work_is_saved_with_a_warning(site):
     assert "has no effect" in page
 
 
+def test_a_rule_that_needs_every_approver_warns_that_authors_do_not_count(site, reviewer):
+    page = site.post("/settings/rules/new/", {"pattern": "prod/*", "approvals": 2}, follow=True).text
+    assert "need all 2 approvers. Authors may not approve their own plans" in page
+
+
 def test_a_rule_is_deleted(site, admin):
     site.post(f"/settings/rules/{set_rule('prod/*', {}, by=admin).pk}/delete/")
     assert not Rule.objects.exists()

@@ -15,6 +15,7 @@ from reviewer.applies.workers import worker_warning
 from reviewer.audit.models import Event
 from reviewer.engine.binaries import TITLES
 from reviewer.plans import approvals
+from reviewer.plans.decisions import comments_on
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import WAITING, Status
@@ -24,6 +25,7 @@ from reviewer.web.drafts import take_draft
 from reviewer.web.screenfuls import is_partial, page_or_part
 from reviewer.wording import listed
 
+COMMENTS_SHOWN = 2
 WENT_WRONG = [Status.STALE, Status.DRIFTED, Status.FAILED, Status.INTERRUPTED]
 # Plans that someone may have read, but that were never applied.
 _ABANDONED = [Status.STALE, Status.DRIFTED, Status.EXPIRED, Status.REJECTED, Status.CANCELLED]
@@ -77,6 +79,10 @@ class Frame:
     def worker_warning(self) -> str:
         return worker_warning(self.plan)
 
+    @cached_property
+    def quorum_warning(self) -> str:
+        return approvals.quorum_warning(self.plan)
+
     @property
     def engine(self) -> str:
         return f"{TITLES.get(self.plan.engine, 'engine')} {self.plan.engine_version}"
@@ -105,6 +111,14 @@ class Frame:
     def votes(self) -> list[Vote]:
         decisions = self.plan.decisions.filter(withdrawn_at=None).select_related("user").defer("acknowledged")
         return [Vote(each, not self.waiting or each.user in self.standing.approvers) for each in decisions]
+
+    @cached_property
+    def comment_count(self) -> int:
+        return comments_on(self.plan).count()
+
+    @property
+    def latest_comments(self) -> list[Event]:
+        return list(comments_on(self.plan).reverse()[:COMMENTS_SHOWN])[::-1]
 
     @property
     def user(self) -> User:
