@@ -1,8 +1,9 @@
 """Whose approval counts for a plan, and what it still lacks."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 
 from reviewer.accounts.models import Role, User
 from reviewer.accounts.principal import Principal
@@ -65,13 +66,13 @@ def why_not(user: User, plan: Plan, policy: Policy) -> str:
     return ""
 
 
-def who_can_approve(plan: Plan, policy: Policy, current: Standing) -> list[User]:
+def who_can_approve(plan: Plan, policy: Policy, current: Standing) -> Iterator[User]:
     people = User.objects.filter(is_active=True).exclude(role=Role.AUDITOR).prefetch_related("teams")
-    return [
+    return (
         user
-        for user in people.order_by("username")
+        for user in people.order_by("username").iterator(100)
         if user not in current.approvers and not why_not(user, plan, policy)
-    ]
+    )
 
 
 def quorum_warning(plan: Plan) -> str:
@@ -80,7 +81,8 @@ def quorum_warning(plan: Plan) -> str:
         return ""
     policy = policy_for(plan.stack.name)
     current = standing(plan, policy)
-    lacking, left = current.needed - len(current.approvers), len(who_can_approve(plan, policy, current))
+    lacking = max(0, current.needed - len(current.approvers))
+    left = len(list(islice(who_can_approve(plan, policy, current), lacking)))
     if left >= lacking:
         return ""
     who = "nobody else may approve it" if left == 0 else f"only {left} can be given"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from reviewer.analysis.changes import without_keys
@@ -34,6 +35,7 @@ class Provisioners:
         }
         self._blocks: dict[str, set[tuple[str, ...]]] = {}  # timings by "type.name"; several modules may use one name
         self._removed: set[str] = set()
+        self._run_by_block = cache(self._work_out)
         for source in sources:
             if source.embedded and source.path.endswith((".tf", ".tofu")) and b"provisioner" in (source.content or b""):
                 self._read_source(text_of(source))
@@ -56,11 +58,13 @@ class Provisioners:
         creates, destroys = ("create" in resource.change.actions), ("delete" in resource.change.actions)
         if not (creates or destroys) or resource.deposed or not (self._configured or self._removed):
             return None
-        block = without_keys(resource.address)
+        return self._run_by_block(without_keys(resource.address), f"{resource.type}.{resource.name}", creates, destroys)
+
+    def _work_out(self, block: str, name: str, creates: bool, destroys: bool) -> tuple[str, str] | None:
         if destroys and any(f".{block}".endswith(f".{target}") for target in self._removed):
             return "Destroying it runs the provisioner in its removed block.", ""
         provisioners = self._configured.get(block, [])
-        timings = self._timings(f"{resource.type}.{resource.name}", len(provisioners))
+        timings = self._timings(name, len(provisioners))
         running = [
             self._describe(provisioner, when)
             for provisioner, when in zip(provisioners, timings, strict=True)

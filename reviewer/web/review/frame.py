@@ -156,8 +156,9 @@ class Frame:
 
     @cached_property
     def candidates(self) -> str:
-        people = approvals.who_can_approve(self.plan, self.policy, self.standing)
-        people.sort(key=lambda person: person != self.user)
+        people = sorted(
+            approvals.who_can_approve(self.plan, self.policy, self.standing), key=lambda person: person != self.user
+        )
         return listed(["you" if person == self.user else person.username for person in people], 6)
 
     @property
