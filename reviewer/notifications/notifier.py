@@ -27,6 +27,9 @@ class Notifier(Worker):
             self.register_birth()  # type: ignore[no-untyped-call]
         super().heartbeat(timeout, pipeline)
 
+    def unsubscribe(self) -> None:
+        """Left to the end of the process. rq's own waits a minute for its listener whenever Redis answers quickly."""
+
 
 def run() -> None:
     """Works until SIGTERM or Ctrl-C, and waits for a Redis that is down."""
