@@ -18,7 +18,7 @@ from reviewer.notifications.models import TEST, Channel, Delivery, Kind, Medium
 from reviewer.refusals import Invalid, Refusal
 from reviewer.stacks.names import check_pattern
 from reviewer.web.access import admin_of, showing_refusals
-from reviewer.web.settings_forms import form_page, posted
+from reviewer.web.settings_forms import StackPatterns, form_page, posted
 
 LIST = "/settings/channels/"
 RECENT = 30
@@ -33,7 +33,7 @@ class ChannelForm(forms.Form):
         help_text="For chat, the service's webhook URL or an apprise URL. For e-mail, addresses separated by commas. "
         "For a webhook, its URL. It is stored encrypted and is not shown again.",
     )
-    stacks = forms.CharField(initial="*", help_text="Names or patterns, separated by commas, such as prod/*.")
+    stacks = StackPatterns(required=True, initial="*", help_text="One name or pattern a line, such as prod/*.")
     kinds = forms.MultipleChoiceField(
         label="Tell it of", choices=Kind, initial=Kind.values, widget=forms.CheckboxSelectMultiple
     )
@@ -51,11 +51,11 @@ class ChannelForm(forms.Form):
             del self.fields["medium"]
             self.fields["address"].required = False
             self.fields["address"].help_text = f"Leave this empty to keep the present one: {channel.hint}"
-            self.initial = {"name": channel.name, "stacks": ", ".join(channel.stacks), "kinds": channel.kinds}
+            self.initial = {"name": channel.name, "stacks": channel.stacks, "kinds": channel.kinds}
             self.initial["enabled"] = "on" if channel.enabled else "off"
 
     def clean_stacks(self) -> list[str]:
-        patterns: list[str] = self.cleaned_data["stacks"].replace(",", " ").split()
+        patterns: list[str] = self.cleaned_data["stacks"]
         try:
             for pattern in patterns:
                 check_pattern(pattern)

@@ -28,10 +28,10 @@ class Lines(forms.CharField):
 
 
 class StackPatterns(Lines):
-    """No stack's name has a comma or a space, so these separate patterns too."""
+    """Commas separate them too. Spaces do not: a slip such as `prod/ *` would grant every stack."""
 
     def clean(self, value: Any) -> list[str]:
-        return super().clean("\n".join((value or "").replace(",", " ").split()))
+        return super().clean((value or "").replace(",", "\n"))
 
 
 def new_password_field(label: str, **options: Any) -> forms.CharField:

@@ -88,5 +88,5 @@ def test_a_saved_plan_is_shown_by_its_own_engine_without_django(engine, tmp_path
     project = Project(engine, tmp_path, {"main.tf": source})
     command = [sys.executable, "-X", "importtime", "-m", "reviewer", "show", project.plan(), "-C", project.root]
     result = subprocess.run(command, env=project.env, capture_output=True, text=True, check=True)
-    assert 'Applying runs its local-exec provisioner ("echo ran").' in result.stdout
+    assert "Applying runs its local-exec provisioner on create (echo ran)." in result.stdout
     assert "django" not in result.stderr

@@ -282,7 +282,7 @@ def test_those_who_can_give_what_is_missing_are_known(rule, ci, admin, reviewer,
     rule(approvals=2)
     plan = approve(appliable_plan(ci, author="admin"), reviewer)
     policy = policy_for("prod/app")
-    assert who_can_approve(plan, policy, standing(plan, policy)) == [second_reviewer.user]
+    assert list(who_can_approve(plan, policy, standing(plan, policy))) == [second_reviewer.user]
 
 
 def test_an_approval_can_be_withdrawn_and_given_again_until_the_apply_starts(ci, reviewer, second_reviewer):

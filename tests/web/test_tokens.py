@@ -37,7 +37,7 @@ def test_a_token_stops_working_when_it_expires(client, reviewer):
 def test_an_admin_makes_a_ci_token_for_some_stacks(client, admin):
     client.force_login(admin.user)
     form = {"name": "deploy", "days": 0, "stacks": " prod/* \r\n\r\ndev/app, qa/*\r\n"}
-    assert "is not a stack pattern" in client.post("/settings/tokens/new-ci/", form | {"stacks": "a/*; b/*"}).text
+    assert "is not a stack pattern" in client.post("/settings/tokens/new-ci/", form | {"stacks": "prod/ *"}).text
     ci = authenticate(client.post("/settings/tokens/new-ci/", form).context["secret"])
     assert (ci.user, ci.token.stacks, ci.token.expires_at) == (None, ["prod/*", "dev/app", "qa/*"], None)
 
