@@ -13,8 +13,8 @@ from reviewer.engine.prepare import prepare
 from reviewer.engine.results import Stop
 from reviewer.plans import artifacts
 from reviewer.plans.models import Artifact
+from reviewer.plans.next_status import NextStatus
 from reviewer.plans.statuses import Status
-from reviewer.plans.turns import Turn
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def carry_out(attempt: Apply, job: Job) -> None:
         request = verified_request(attempt, job.inbox(), on_check)
         prepare(job, request, on_check=on_check, should_stop=partial(_is_called_off, attempt))
     except Stop as stop:
-        due = records.retry(stop.reason) if stop.kind == "retry" else Turn(Status(stop.kind), stop.reason)
+        due = records.retry(stop.reason) if stop.kind == "retry" else NextStatus(Status(stop.kind), stop.reason)
         records.record_stop(attempt, due)
     else:
         if records.record_launch(attempt):

@@ -10,12 +10,12 @@ from django.utils import timezone
 from reviewer.applies.models import Apply, LogLine, ResourceResult
 from reviewer.audit.events import Actor, record
 from reviewer.engine import results
-from reviewer.plans.approvals import standing
-from reviewer.plans.lifecycle import advance, move, send_to_pool, take, update
+from reviewer.plans.approvals import approval_status
+from reviewer.plans.lifecycle import advance, move, send_to_pool, set_status, update
 from reviewer.plans.models import Artifact, Hold, Plan
+from reviewer.plans.next_status import NextStatus, next_status
 from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
-from reviewer.plans.turns import Turn, turn
 from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import policy_for
@@ -43,7 +43,7 @@ def claim(plan: Plan, job: uuid.UUID, *, worker: str, pool: str) -> Apply | None
             job=job,
             worker=worker,
             policy=msgspec.to_builtins(policy),
-            approvers=[user.username for user in standing(plan, policy).approvers],
+            approvers=[user.username for user in approval_status(plan, policy).approvers],
             started_at=plan.status_at,
             heartbeat_at=plan.status_at,
         )
@@ -56,16 +56,16 @@ def record_launch(attempt: Apply) -> bool:
         if attempt.finished_at:
             return False
         policy = policy_for(plan.stack.name)
-        due = turn(plan, policy)
+        due = next_status(plan, policy)
         if attempt.cancelled_by:
             due = cancelled(attempt)
         elif due.status == Status.QUEUED and policy.pool != attempt.policy["pool"]:
-            due = Turn(Status.APPROVED, f"The stack was moved to the pool {policy.pool}. Nothing was changed.")
+            due = NextStatus(Status.APPROVED, f"The stack was moved to the pool {policy.pool}. Nothing was changed.")
         if due.status != Status.QUEUED:
             _end(attempt, due)
             return False
         attempt.launched_at = timezone.now()
-        attempt.approvers = [user.username for user in standing(plan, policy).approvers]
+        attempt.approvers = [user.username for user in approval_status(plan, policy).approvers]
         attempt.policy = msgspec.to_builtins(policy)
         attempt.save(update_fields=["launched_at", "approvers", "policy"])
         update(plan, status_reason="The engine is applying the plan.")
@@ -98,7 +98,7 @@ def record_progress(attempt: Apply, progress: results.Progress) -> None:
     attempt.refresh_from_db(fields=["output_offset"])
 
 
-def record_stop(attempt: Apply, due: Turn) -> None:
+def record_stop(attempt: Apply, due: NextStatus) -> None:
     """Ends an attempt that was not launched, unless the sweep has already given it up."""
     with locked(attempt.plan):
         attempt.refresh_from_db(fields=["finished_at", "launched_at", "cancelled_by"])
@@ -106,7 +106,7 @@ def record_stop(attempt: Apply, due: Turn) -> None:
             _end(attempt, cancelled(attempt) if attempt.cancelled_by else due)
 
 
-def record_outcome(attempt: Apply, outcome: results.Outcome, errored_state: Artifact | None) -> None:
+def record_outcome(attempt: Apply, outcome: results.ApplyResult, errored_state: Artifact | None) -> None:
     """Ends a launched attempt with the supervisor's result, also one that was thought interrupted."""
     with locked(attempt.plan) as plan:
         attempt.refresh_from_db(fields=["concluded", "cancelled_by", "finished_at"])
@@ -141,27 +141,29 @@ def record_silence(attempt: Apply) -> None:
     move(attempt.plan, Status.INTERRUPTED, attempt.reason, actor=_actor(attempt))
 
 
-def retry(reason: str) -> Turn:
-    return Turn(Status.APPROVED, reason, Hold.RETRY)
+def retry(reason: str) -> NextStatus:
+    return NextStatus(Status.APPROVED, reason, Hold.RETRY)
 
 
-def cancelled(attempt: Apply) -> Turn:
-    return Turn(Status.CANCELLED, f"Cancelled by {attempt.cancelled_by} before the launch. Nothing was changed.")
+def cancelled(attempt: Apply) -> NextStatus:
+    return NextStatus(Status.CANCELLED, f"Cancelled by {attempt.cancelled_by} before the launch. Nothing was changed.")
 
 
-def _after_launch(attempt: Apply, outcome: results.Outcome) -> Turn:
+def _after_launch(attempt: Apply, outcome: results.ApplyResult) -> NextStatus:
     if outcome.kind != "retry":
         by = f" Cancelled by {attempt.cancelled_by}." if outcome.cancelled and attempt.cancelled_by else ""
-        return Turn(Status(outcome.kind), outcome.reason + by)
+        return NextStatus(Status(outcome.kind), outcome.reason + by)
     if attempt.output_offset or attempt.plan.status != Status.APPLYING:
         cause = outcome.reason.partition(". ")[0]
-        return Turn(Status.FAILED, f"{cause}. Nothing was changed. A saved plan is launched only once, so plan again.")
+        return NextStatus(
+            Status.FAILED, f"{cause}. Nothing was changed. A saved plan is launched only once, so plan again."
+        )
     # The engine never started, and the job's folder now forbids that it ever does.
     attempt.launched_at = None
     return cancelled(attempt) if attempt.cancelled_by else retry(outcome.reason)
 
 
-def _end(attempt: Apply, due: Turn) -> None:
+def _end(attempt: Apply, due: NextStatus) -> None:
     plan, released = attempt.plan, attempt.finished_at is not None
     attempt.outcome, attempt.reason, attempt.concluded = due.status, due.reason, True
     attempt.finished_at = attempt.finished_at or timezone.now()
@@ -170,7 +172,7 @@ def _end(attempt: Apply, due: Turn) -> None:
         Stack.objects.filter(pk=plan.stack_id, blocked_by_plan=plan.pk).update(blocked_by_plan=None)
     elif not released:
         Stack.objects.filter(pk=plan.stack_id).update(blocked_by_plan=plan.pk)
-    take(plan, due, actor=_actor(attempt))
+    set_status(plan, due, actor=_actor(attempt))
     advance(plan)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from reviewer.engine import supervisor
 from reviewer.engine.progress import read_progress
 from reviewer.engine.redaction import Redactor
-from reviewer.engine.results import JobError, LogLine, Outcome, Progress
+from reviewer.engine.results import ApplyResult, JobError, LogLine, Progress
 from reviewer.engine.runs import Run
 from reviewer.engine.sandbox import Sandbox, Settings
 from reviewer.engine.states import State, read_state
@@ -91,13 +91,13 @@ class Job:
             return Progress([], [], offset)
         return read_progress(self._apply.output, offset, self._redactor)
 
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> ApplyResult | None:
         """How the apply ended, or None while it runs. It reads the state once, which may take some seconds.
 
         Asked of a job that is not launched yet, it forbids the launch, so that its answer stays true.
         """
         if not self._record.exists():
-            return Outcome("interrupted", f"The worker's folder for this apply is gone. {INSPECT}")
+            return ApplyResult("interrupted", f"The worker's folder for this apply is gone. {INSPECT}")
         self._apply.forbid()
         if self._apply.running():
             self._apply.watch()
@@ -105,7 +105,7 @@ class Job:
         result = self._apply.result()
         if result.not_started:
             reason = f"The engine was not started: {result.not_started}. Nothing was changed."
-            return Outcome("retry", reason, cancelled=self._apply.cancel_requested())
+            return ApplyResult("retry", reason, cancelled=self._apply.cancel_requested())
         transcript = read_transcript(self._apply.output, self._apply.errors)
         errored_state = None
         if result.status != 0:
@@ -142,7 +142,7 @@ class Job:
         return None, None
 
     def remove(self) -> None:
-        """Delete the folder, with every secret in it. Take `Outcome.errored_state` first."""
+        """Delete the folder, with every secret in it. Take `ApplyResult.errored_state` first."""
         with suppress(FileNotFoundError):
             # A full disk must not stop the removal that frees it; deleting the record forbids a launch as well.
             with suppress(OSError):

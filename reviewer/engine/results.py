@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 StopKind = Literal["stale", "drifted", "failed", "retry", "cancelled"]
-OutcomeKind = Literal["applied", "failed", "stale", "retry", "interrupted"]
+ResultKind = Literal["applied", "failed", "stale", "retry", "interrupted"]
 Level = Literal["info", "warn", "error"]
 
 
@@ -53,8 +53,8 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    kind: OutcomeKind
+class ApplyResult:
+    kind: ResultKind
     """With `stale` and `retry`, nothing was touched. With `interrupted`, nobody knows what was."""
     reason: str
     cancelled: bool = False

@@ -1,7 +1,7 @@
 """Says how a launched apply ended, from its exit status and what the engine printed."""
 
 from reviewer.engine.redaction import Redactor
-from reviewer.engine.results import Outcome
+from reviewer.engine.results import ApplyResult
 from reviewer.engine.runs import Result
 from reviewer.engine.transcript import Transcript
 
@@ -13,25 +13,27 @@ INSPECT = (
 )
 
 
-def judge(result: Result, transcript: Transcript, signalled: str, unsaved: bool, redactor: Redactor | None) -> Outcome:
+def judge(
+    result: Result, transcript: Transcript, signalled: str, unsaved: bool, redactor: Redactor | None
+) -> ApplyResult:
     errors = transcript.errors
     # The engine prints its closing summary only after the state is saved, so it stands in for a lost exit status.
     succeeded = result.status == 0 or (result.status is None and transcript.completed and not errors)
     if succeeded and not (signalled and transcript.unfinished):
-        return Outcome("applied", "Applied.")
+        return ApplyResult("applied", "Applied.")
     cancelled, timed_out = signalled == "cancelled", signalled == "timed out"
     stopped = "The apply was cancelled" if cancelled else "The apply reached its time limit and was stopped"
     if result.status is None and not succeeded:
-        return Outcome("interrupted", f"The supervisor was lost before the engine reported a result. {INSPECT}")
+        return ApplyResult("interrupted", f"The supervisor was lost before the engine reported a result. {INSPECT}")
     if signalled and not transcript.touched and result.status in (0, 1, -2):
-        return Outcome("failed", f"{stopped} before anything was changed. Plan again.", cancelled, timed_out)
+        return ApplyResult("failed", f"{stopped} before anything was changed. Plan again.", cancelled, timed_out)
     if not succeeded and (result.status != 1 or (transcript.touched and not errors)):
         how = f"was killed by signal {-result.status}" if result.status and result.status < 0 else "crashed"
-        return Outcome("interrupted", f"The engine {how}. {INSPECT}", cancelled, timed_out)
+        return ApplyResult("interrupted", f"The engine {how}. {INSPECT}", cancelled, timed_out)
     if not transcript.touched and transcript.has_error(*_STALE):
-        return Outcome("stale", "The state changed just before the apply. Nothing was changed. Plan again.")
+        return ApplyResult("stale", "The state changed just before the apply. Nothing was changed. Plan again.")
     if not transcript.touched and transcript.has_error(LOCK_HELD):
-        return Outcome("retry", "The state lock could not be taken. Nothing was changed. Retry when it is free.")
+        return ApplyResult("retry", "The state lock could not be taken. Nothing was changed. Retry when it is free.")
     if unsaved:
         reason = (
             "The engine could not save the state to the backend, so errored.tfstate is the only record of what it "
@@ -43,4 +45,4 @@ def judge(result: Result, transcript: Transcript, signalled: str, unsaved: bool,
         cause = f": {errors[0].headline(redactor)[:500]}" if errors and redactor else ""
         done = "What had finished is saved in the state" if transcript.touched else "Nothing was changed"
         reason = f"The apply failed{cause}. {done}. Fix the cause and plan again."
-    return Outcome("failed", reason, cancelled, timed_out)
+    return ApplyResult("failed", reason, cancelled, timed_out)

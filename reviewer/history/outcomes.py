@@ -21,7 +21,7 @@ OUTCOMES = [*APPLIES, Status.APPROVED, *(each for each in Status if each not in 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DecidedPlan:
     plan: Plan
     approved_by: list[str]
     rejected_by: list[str]
@@ -57,7 +57,7 @@ def page_after(plans: QuerySet[Plan], last: tuple[datetime, int] | None, size: i
     return list(plans.prefetch_related("stack")[:size])
 
 
-def with_people(plans: Sequence[Plan]) -> list[Outcome]:
+def with_people(plans: Sequence[Plan]) -> list[DecidedPlan]:
     """For a plan that was launched, the approvers are those whose approval counted at that moment."""
     decided = defaultdict(list)
     for decision in (
@@ -68,12 +68,12 @@ def with_people(plans: Sequence[Plan]) -> list[Outcome]:
     return [_outcome(plan, decided[plan.pk], launched.get(plan.pk)) for plan in plans]
 
 
-def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -> Outcome:
+def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -> DecidedPlan:
     rejected_by = [each.user.username for each in decisions if each.verdict == Verdict.REJECT]
     approvers = [each.user for each in decisions if each.user.username not in rejected_by]
     approved_by = [user.username for user in approvers] if counted is None else counted
     by_author = any(user.username in approved_by and is_author(user, plan) for user in approvers)
-    return Outcome(plan, approved_by, rejected_by, by_author)
+    return DecidedPlan(plan, approved_by, rejected_by, by_author)
 
 
 def _involving(person: str) -> Q:

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from reviewer.accounts.principal import Principal
 from reviewer.history.filters import in_stacks
-from reviewer.history.outcomes import Outcome, with_people
+from reviewer.history.outcomes import DecidedPlan, with_people
 from reviewer.plans.models import Plan, StoredChange
 from reviewer.plans.statuses import Status
 
@@ -17,7 +17,7 @@ FEW_CHANGES = 500
 @dataclass(frozen=True)
 class Sighting:
     change: StoredChange
-    outcome: Outcome
+    outcome: DecidedPlan
 
 
 def find_changes(

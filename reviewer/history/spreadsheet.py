@@ -9,7 +9,7 @@ from datetime import UTC
 from django.db.models import QuerySet
 
 from reviewer.history.evidence import Comparison
-from reviewer.history.outcomes import Outcome, page_after, with_people
+from reviewer.history.outcomes import DecidedPlan, page_after, with_people
 from reviewer.history.resources import with_outcomes
 from reviewer.plans.models import Plan, StoredChange
 
@@ -65,7 +65,7 @@ def comparisons_csv(rows: Sequence[Comparison]) -> Iterator[str]:
         yield _lines([row.key, row.planned, row.actual, row.finding] for row in rows[start : start + BATCH])
 
 
-def _plan_cells(outcome: Outcome) -> Row:
+def _plan_cells(outcome: DecidedPlan) -> Row:
     plan = outcome.plan
     return [
         *(plan.pk, plan.stack.name, plan.status, f"{plan.status_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"),

@@ -19,14 +19,14 @@ _PRIVATE = re.compile(r"(?:\d+[+-])?([^\s<>,@]+)@users\.noreply\.")
 
 
 @dataclass(frozen=True)
-class Standing:
+class ApprovalStatus:
     needed: int
     approvers: list[User]  # Those whose approval counts today.
     protected: list[str]  # Protected addresses that the plan would destroy or replace.
     missing: str  # What keeps it from being approved; empty when nothing does.
 
 
-def standing(plan: Plan, policy: Policy) -> Standing:
+def approval_status(plan: Plan, policy: Policy) -> ApprovalStatus:
     """Worked out afresh each time, since rules, roles and teams change while a plan waits."""
     approvals = plan.decisions.filter(verdict=Verdict.APPROVE, digest=plan.digest, withdrawn_at=None)
     people = [each.user for each in approvals.select_related("user").prefetch_related("user__teams")]
@@ -43,7 +43,7 @@ def standing(plan: Plan, policy: Policy) -> Standing:
         missing = f"Needs {counted(lacking, 'more approval' if approvers else 'approval')}{teams}{because}."
     else:
         missing = ""
-    return Standing(needed, approvers, protected, missing)
+    return ApprovalStatus(needed, approvers, protected, missing)
 
 
 def quorum(plan: Plan, policy: Policy) -> tuple[int, str]:
@@ -66,7 +66,7 @@ def why_not(user: User, plan: Plan, policy: Policy) -> str:
     return ""
 
 
-def who_can_approve(plan: Plan, policy: Policy, current: Standing) -> Iterator[User]:
+def who_can_approve(plan: Plan, policy: Policy, current: ApprovalStatus) -> Iterator[User]:
     people = User.objects.filter(is_active=True).exclude(role=Role.AUDITOR).prefetch_related("teams")
     return (
         user
@@ -80,7 +80,7 @@ def quorum_warning(plan: Plan) -> str:
     if plan.status != Status.PENDING:
         return ""
     policy = policy_for(plan.stack.name)
-    current = standing(plan, policy)
+    current = approval_status(plan, policy)
     lacking = max(0, current.needed - len(current.approvers))
     left = len(list(islice(who_can_approve(plan, policy, current), lacking)))
     if left >= lacking:

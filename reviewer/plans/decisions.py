@@ -10,7 +10,7 @@ from django.utils import timezone
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.audit.models import Event
-from reviewer.plans.approvals import standing, why_not
+from reviewer.plans.approvals import approval_status, why_not
 from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import WAITING, Status
@@ -40,7 +40,7 @@ def approve(
         policy = policy_for(plan.stack.name)
         if refusal := why_not(user, plan, policy):
             raise Forbidden(refusal)
-        if (current := standing(plan, policy)).protected:
+        if (current := approval_status(plan, policy)).protected:
             raise Conflict(current.missing)
         keys = keys_to_acknowledge(plan)
         given = set(acknowledged)

@@ -12,8 +12,8 @@ from reviewer.audit.events import SYSTEM, Actor, record
 from reviewer.celery import send_after_commit
 from reviewer.notifications.outbox import notify
 from reviewer.plans.models import Hold, Plan
+from reviewer.plans.next_status import NextStatus, next_status
 from reviewer.plans.statuses import MOVES, WAITING, Status
-from reviewer.plans.turns import Turn, turn
 from reviewer.refusals import Conflict
 from reviewer.stacks.dependencies import related
 from reviewer.stacks.locking import locked
@@ -37,26 +37,26 @@ def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) ->
     if to in ANNOUNCED:
         announce(plan, to, to)
     if final or was_applying:
-        transaction.on_commit(partial(wake, plan.stack), robust=True)
+        transaction.on_commit(partial(advance_related, plan.stack), robust=True)
 
 
 def advance(plan: Plan, *, actor: Actor = SYSTEM) -> None:
-    """Puts a locked plan where it belongs now, and hands it to a worker when that is its turn."""
+    """Puts a locked plan where it belongs now, and hands it to a worker when nothing holds it back."""
     if plan.status not in WAITING or plan.finished_at:
         return
     policy = policy_for(plan.stack.name)
     _keep_expiry_in_step(plan, policy)
-    due = turn(plan, policy)
+    due = next_status(plan, policy)
     if due.status == Status.QUEUED and plan.status == Status.PENDING:
         move(plan, Status.APPROVED, "It has the approvals that it needs.", actor=actor)
     newly_queued = due.status == Status.QUEUED and plan.status != Status.QUEUED
-    take(plan, due, actor=actor)
+    set_status(plan, due, actor=actor)
     if newly_queued:
         send_to_pool(plan, policy.pool)
 
 
-def take(plan: Plan, due: Turn, *, actor: Actor) -> None:
-    """Stores a turn, as a move if the status differs."""
+def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
+    """Stores the next status, as a move if it differs from the present one."""
     newly_held = due.hold == Hold.RETRY and plan.hold != Hold.RETRY
     fields: dict[str, Any] = {"hold": due.hold, "hold_reason": due.reason} if due.hold else {}
     if due.superseded_by:
@@ -87,7 +87,7 @@ def advance_all(plans: QuerySet[Plan], *, actor: Actor = SYSTEM) -> None:
             advance(plan, actor=actor)
 
 
-def wake(stack: Stack) -> None:
+def advance_related(stack: Stack) -> None:
     """Lets the approved plans go on that may have waited for this stack."""
     stacks = {stack.pk} | related(stack, "upstream") | related(stack, "downstream")
     advance_all(Plan.objects.filter(stack__in=stacks, status=Status.APPROVED))

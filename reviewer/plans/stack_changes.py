@@ -9,7 +9,7 @@ from django.db import IntegrityError, transaction
 from reviewer.accounts.patterns import matching
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
-from reviewer.plans.lifecycle import advance_all, move, wake
+from reviewer.plans.lifecycle import advance_all, advance_related, move
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.refusals import Conflict
@@ -73,7 +73,7 @@ def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal) -> No
     former = list(stack.depends_on.all())
     dependencies.set_dependencies(stack, names, by=by)
     for each in (stack, *former):
-        wake(each)
+        advance_related(each)
 
 
 def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal) -> Rule:

@@ -5,8 +5,8 @@ from reviewer.analysis.review import Change
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of, review_of, source_of
 from reviewer.plans.statuses import Status
-from reviewer.rollouts.likeness import Callout, Likeness, compare_steps
 from reviewer.rollouts.models import Step
+from reviewer.rollouts.step_comparison import Callout, StepComparison, compare_steps
 from reviewer.wording import listed
 
 MOST_CHANGES = 2000
@@ -17,9 +17,9 @@ def step_before(step: Step) -> Step | None:
     return earlier.select_related("plan").last()
 
 
-def likeness_of(earlier: Plan, plan: Plan) -> Likeness:
+def compare_plans(earlier: Plan, plan: Plan) -> StepComparison:
     if max(earlier.size, plan.size) > MOST_CHANGES:
-        return Likeness(
+        return StepComparison(
             "Not compared.", callouts=[Callout(f"A step has over {MOST_CHANGES:,} changes. Read it whole.")]
         )
     also = []

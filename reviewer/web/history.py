@@ -23,7 +23,7 @@ from reviewer.plans.decisions import comments_on
 from reviewer.plans.reviews import review_of
 from reviewer.web.access import plan_or_404, principal_of, showing_refusals
 from reviewer.web.history_forms import EventFilters, Filters, OutcomeFilters, ResourceFilters
-from reviewer.web.screenfuls import number_in
+from reviewer.web.paging import number_in
 
 PAGE = 50
 EVIDENCE_ROWS = 200

@@ -19,7 +19,7 @@ from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
 from reviewer.web.access import principal_of
-from reviewer.web.screenfuls import number_in
+from reviewer.web.paging import number_in
 
 SECTION = 20
 TROUBLE_SHOWN_FOR = timedelta(days=7)

@@ -22,8 +22,8 @@ from reviewer.accounts.sso import unlink
 from reviewer.refusals import Conflict
 from reviewer.web import account, teams, tokens
 from reviewer.web.access import admin_of, showing_refusals
+from reviewer.web.approvals import recheck_approvals
 from reviewer.web.settings_forms import form_page, new_password_field, posted, refusals_in
-from reviewer.web.standing import recheck_approvals
 
 ROLES = [
     (Role.REVIEWER, "Reviewer: submits, approves and rejects plans"),

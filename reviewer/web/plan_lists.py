@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.web.access import principal_of
-from reviewer.web.screenfuls import number_in, text_in
+from reviewer.web.paging import number_in, text_in
 
 PAGE = 50
 MOST_OF_A_COMMIT = 500

@@ -14,7 +14,7 @@ from reviewer.plans.statuses import Status
 from reviewer.rollouts import progress
 from reviewer.rollouts.models import Rollout, RolloutStatus, Step
 from reviewer.web.access import principal_of, showing_refusals
-from reviewer.web.screenfuls import is_partial, number_in
+from reviewer.web.paging import is_partial, number_in
 
 PAGE_SIZE = 50
 ACTS = {"pause": progress.pause, "resume": progress.resume, "abort": progress.abort}
@@ -26,7 +26,7 @@ _TONES: dict[str, str] = {
 }
 
 
-class Standing(NamedTuple):
+class Badge(NamedTuple):
     tone: str
     word: str
     sentence: str
@@ -41,7 +41,7 @@ def rollout_list(request: HttpRequest) -> HttpResponse:
     shown = found[:PAGE_SIZE]
     current = Step.objects.filter(rollout__in=shown, position=F("rollout__position")).select_related("plan")
     steps = {step.rollout_id: step for step in current}
-    rows = [(rollout, standing(rollout, steps[rollout.pk])) for rollout in shown]
+    rows = [(rollout, badge_of(rollout, steps[rollout.pk])) for rollout in shown]
     return render(request, "rollouts/list.html", {"rows": rows, "next": shown[-1].pk if found[PAGE_SIZE:] else None})
 
 
@@ -50,7 +50,7 @@ def rollout_page(request: HttpRequest, rollout_id: int) -> HttpResponse:
     rollout = _rollout_or_404(request, rollout_id)
     steps = list(rollout.steps.select_related("plan"))
     current, rollback = steps[rollout.position - 1], rollout.rollback_plan
-    now = standing(rollout, current)
+    now = badge_of(rollout, current)
     plans = [plan for plan in (current.plan, rollback) if plan]
     # Polling swaps the page only when it has changed, so that focus and selection survive.
     version = str(zlib.crc32(repr((now, [(plan.pk, plan.status, plan.status_reason) for plan in plans])).encode()))
@@ -61,7 +61,7 @@ def rollout_page(request: HttpRequest, rollout_id: int) -> HttpResponse:
         "rollout": rollout,
         "steps": steps,
         "current": current,
-        "standing": now,
+        "badge": now,
         "rollbacks": [rollback],
         "awaits_rollback": awaits_rollback,
         "may_steer": not rollout.final and principal_of(request).may_approve(rollout.stack.name),
@@ -79,25 +79,23 @@ def steer(request: HttpRequest, rollout_id: int, act: str) -> HttpResponse:
     return redirect(rollout)
 
 
-def standing(rollout: Rollout, step: Step) -> Standing:
+def badge_of(rollout: Rollout, step: Step) -> Badge:
     if rollout.status != RolloutStatus.RUNNING:
-        return Standing(_TONES[rollout.status], rollout.get_status_display(), rollout.status_reason)
+        return Badge(_TONES[rollout.status], rollout.get_status_display(), rollout.status_reason)
     plan, name = step.plan, f"step {step.position}"
     if plan is None:
-        return Standing("running", "Planning", f"Waits for the CI job to plan {name}.")
+        return Badge("running", "Planning", f"Waits for the CI job to plan {name}.")
     if step.needs_plan:
-        return Standing(
-            "warning", "Stopped", f"The plan of {name} ended {plan.status}. Run the job again to replan it."
-        )
+        return Badge("warning", "Stopped", f"The plan of {name} ended {plan.status}. Run the job again to replan it.")
     if step.baked_at and step.baked_at > timezone.now():
-        return Standing("running", "Baking", f"Step {step.position} is applied, and bakes before its check.")
+        return Badge("running", "Baking", f"Step {step.position} is applied, and bakes before its check.")
     if step.baked_at:
-        return Standing("running", "Checking", f"Waits for the CI job to check {name}.")
+        return Badge("running", "Checking", f"Waits for the CI job to check {name}.")
     if plan.status == Status.PENDING:
-        return Standing("info", "In review", f"Step {step.position}: {plan.status_reason}")
+        return Badge("info", "In review", f"Step {step.position}: {plan.status_reason}")
     if plan.needs_retry or plan.status == Status.INTERRUPTED:
-        return Standing("warning", "Stopped", f"Step {step.position}: {plan.status_reason}")
-    return Standing("running", plan.get_status_display(), f"Step {step.position}: {plan.status_reason}")
+        return Badge("warning", "Stopped", f"Step {step.position}: {plan.status_reason}")
+    return Badge("running", plan.get_status_display(), f"Step {step.position}: {plan.status_reason}")
 
 
 def _rollout_or_404(request: HttpRequest, rollout_id: int) -> Rollout:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from reviewer.accounts import sso
 from reviewer.refusals import Refusal
-from reviewer.web.standing import recheck_approvals
+from reviewer.web.approvals import recheck_approvals
 
 logger = logging.getLogger(__name__)
 

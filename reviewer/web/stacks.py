@@ -16,8 +16,8 @@ from reviewer.stacks.rules import policy_for
 from reviewer.typed_text import checked_text
 from reviewer.web.access import principal_of, stack_or_404
 from reviewer.web.drafts import keeping_draft, take_draft
+from reviewer.web.paging import number_in, page_or_part, text_in
 from reviewer.web.plan_lists import page_of_plans
-from reviewer.web.screenfuls import number_in, page_or_part, text_in
 from reviewer.web.stack_graph import graph_around
 from reviewer.web.stack_tree import tree
 

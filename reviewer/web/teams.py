@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST, require_safe
 from reviewer.accounts.models import Team, User
 from reviewer.accounts.teams import delete_team, save_team
 from reviewer.web.access import admin_of, showing_refusals
+from reviewer.web.approvals import recheck_approvals
 from reviewer.web.settings_forms import Lines, StackPatterns, form_page, posted, refusals_in
-from reviewer.web.standing import recheck_approvals
 
 
 class TeamForm(forms.Form):

@@ -74,7 +74,7 @@ document.addEventListener("submit", (event) => {
   }
 });
 
-// Cards that were ticked on another screenful are not in this document.
+// Cards that were ticked on another batch are not in this document.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (target !== form()) return;
   formData.delete("card");

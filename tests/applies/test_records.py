@@ -13,7 +13,7 @@ from reviewer.applies import records
 from reviewer.applies.interventions import cancel, release
 from reviewer.applies.models import Apply
 from reviewer.applies.sweep import sweep
-from reviewer.engine.results import LogLine, Outcome, Progress, ResourceResult
+from reviewer.engine.results import ApplyResult, LogLine, Progress, ResourceResult
 from reviewer.plans import stack_changes
 from reviewer.plans.models import Plan
 from tests.uploads import appliable_plan, approve
@@ -112,7 +112,7 @@ def test_plans_of_one_stack_apply_in_turn(queued, ci, reviewer, django_capture_o
     assert (following.status, str(queued) in following.status_reason) == ("approved", True)
 
     with django_capture_on_commit_callbacks(execute=True):
-        records.record_outcome(attempt, Outcome("applied", "Applied."), None)
+        records.record_outcome(attempt, ApplyResult("applied", "Applied."), None)
 
     assert status(following) == "queued"
 
@@ -123,7 +123,7 @@ def test_a_recorded_launch_can_be_retried_only_if_the_engine_never_started(queue
     records.record_launch(attempt)
     attempt.output_offset = output
 
-    records.record_outcome(attempt, Outcome("retry", "The state lock could not be taken. Retry."), None)
+    records.record_outcome(attempt, ApplyResult("retry", "The state lock could not be taken. Retry."), None)
 
     assert status(queued) == expected
 
@@ -135,7 +135,7 @@ def test_a_result_found_after_a_release_is_still_recorded(queued, reviewer):
     assert status(queued) == "interrupted"
     release(queued.stack, "The machine is gone.", by=reviewer)
 
-    records.record_outcome(attempt, Outcome("applied", "Applied."), None)
+    records.record_outcome(attempt, ApplyResult("applied", "Applied."), None)
 
     assert status(queued) == "applied"
 

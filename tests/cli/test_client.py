@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from click.testing import CliRunner
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import Failure
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import Failure
 from reviewer.cli.main import main
 from tests.installation import free_port
 
@@ -93,10 +93,10 @@ def test_a_wrong_setting_exits_1_and_is_named(env, message):
 
 
 def wait(server, status, *args, lines=(), final=True):
-    standing = {"status": status, "status_reason": "", "final": final, "needs_retry": False}
-    plan = {"id": 1, "stack": "a", "url": "", "appliable": True, "warnings": []} | standing
-    pages = [(200, standing | {"items": [{"id": n, "text": text}], "next": n}) for n, text in enumerate(lines, 1)]
-    server.answers = [(200, plan), *pages, HANG_UP, (200, standing | {"items": [], "next": None}), (200, plan)]
+    state = {"status": status, "status_reason": "", "final": final, "needs_retry": False}
+    plan = {"id": 1, "stack": "a", "url": "", "appliable": True, "warnings": []} | state
+    pages = [(200, state | {"items": [{"id": n, "text": text}], "next": n}) for n, text in enumerate(lines, 1)]
+    server.answers = [(200, plan), *pages, HANG_UP, (200, state | {"items": [], "next": None}), (200, plan)]
     return CliRunner().invoke(main, ["wait", "1", *args], env={"REVIEWER_URL": server.url, "REVIEWER_TOKEN": "t"})
 
 

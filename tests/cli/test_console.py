@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reviewer.cli.console import ClientCommand, Exit, Failure, Outcome, inert, remember, say
+from reviewer.cli.client.console import ClientCommand, CommandResult, Exit, Failure, inert, remember, say
 
 PIECES = ["::", ":", "#", "##", "vso", "[", "error", "\n", "\r", " ", "\t", "\xa0", "\x1b[2J", "\x9b", "\u2028", "a"]
 
@@ -35,7 +35,7 @@ def command(ending):
     remember({"id": 7})
     if ending == "error":
         raise Failure("No.")
-    return Outcome({"title": "###vso[task.complete]\x1b"}, Exit.CHANGED)
+    return CommandResult({"title": "###vso[task.complete]\x1b"}, Exit.CHANGED)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from reviewer.cli.job_summary import summarise
-from reviewer.cli.labels import detect
+from reviewer.cli.client.job_summary import summarise
+from reviewer.cli.client.labels import detect
 
 GITHUB = {
     "GITHUB_ACTIONS": "true",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from reviewer.cli.console import Failure
-from reviewer.cli.rollout_file import read_rollout
+from reviewer.cli.client.console import Failure
+from reviewer.cli.client.rollout_file import read_rollout
 
 FILE = """
 stack = "prod/web"

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from reviewer.cli import demo as demo_module
+from reviewer.cli.server import demo as demo_module
 from tests.browser import chromium, new_page, screenshot, sign_in
 from tests.installation import free_port
 from tests.programs import program

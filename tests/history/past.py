@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from reviewer.applies.models import ResourceResult
 from reviewer.applies.records import claim, record_launch, record_outcome
-from reviewer.engine.results import Outcome
+from reviewer.engine.results import ApplyResult
 from reviewer.plans.models import Plan
 from tests.uploads import approve
 
@@ -24,7 +24,7 @@ def ended(plan, *approvers, outcome="applied", results=(), at=None):
     attempt = launched(plan, *approvers)
     for address, action, state in results:
         ResourceResult.objects.create(apply=attempt, address=address, action=action, state=state)
-    record_outcome(attempt, Outcome(kind=outcome, reason=f"It ended {outcome}."), None)
+    record_outcome(attempt, ApplyResult(kind=outcome, reason=f"It ended {outcome}."), None)
     if at:
         Plan.objects.filter(pk=plan.pk).update(status_at=timezone.make_aware(datetime.fromisoformat(at)))
     plan.refresh_from_db()

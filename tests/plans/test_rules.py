@@ -13,10 +13,10 @@ from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
 from reviewer.patterns import matches
 from reviewer.plans import decisions, stack_changes
-from reviewer.plans.approvals import standing, who_can_approve
+from reviewer.plans.approvals import approval_status, who_can_approve
 from reviewer.plans.intake import submit
 from reviewer.plans.models import Plan
-from reviewer.plans.turns import turn
+from reviewer.plans.next_status import next_status
 from reviewer.refusals import Conflict, Forbidden, Invalid
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import policy_for
@@ -282,7 +282,7 @@ def test_those_who_can_give_what_is_missing_are_known(rule, ci, admin, reviewer,
     rule(approvals=2)
     plan = approve(appliable_plan(ci, author="admin"), reviewer)
     policy = policy_for("prod/app")
-    assert list(who_can_approve(plan, policy, standing(plan, policy))) == [second_reviewer.user]
+    assert list(who_can_approve(plan, policy, approval_status(plan, policy))) == [second_reviewer.user]
 
 
 def test_an_approval_can_be_withdrawn_and_given_again_until_the_apply_starts(ci, reviewer, second_reviewer):
@@ -312,7 +312,7 @@ def test_the_question_that_a_worker_asks_last_sees_an_approvers_present_standing
     plan = approve(appliable_plan(ci), reviewer)
     User.objects.update(**fall)
     assert now(plan).status == "queued"
-    assert turn(now(plan), policy_for("prod/app")).status == "pending"
+    assert next_status(now(plan), policy_for("prod/app")).status == "pending"
 
 
 def test_two_patterns_written_as_one_are_refused_but_a_quoted_key_may_hold_a_comma(admin):

@@ -49,7 +49,7 @@ class Visitor:
     def send(self, path, **form):
         return Html(self.client.post(path, form, follow=True))
 
-    def screenfuls(self, path):
+    def batches(self, path):
         """The page, then all that its Show more button loads."""
         yield (page := self.open(path))
         while page.more:

@@ -97,7 +97,7 @@ def test_thousands_of_stacks_open_folder_by_folder_and_are_searchable(reviewer):
     assert "env2/ 1,000 1 drifted" in top.text
     assert len(top.elements) < 100
     team = visitor.load(top.on_demand[2]).on_demand[1]
-    reached = [link["title"] for page in visitor.screenfuls(team) for link in page.find(tag="a") if "title" in link]
+    reached = [link["title"] for page in visitor.batches(team) for link in page.find(tag="a") if "title" in link]
     assert reached == sorted(name for name in names if name.startswith("env2/team1/"))
     for query in ({"q": "ENV2 4042"}, {"show": "drifted"}):
         assert "app4042 Drifted checked just now" in visitor.open("/stacks/", **query).text

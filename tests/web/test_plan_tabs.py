@@ -31,7 +31,7 @@ def unlike(number, actions):
 @pytest.mark.parametrize("actions", [["update"], ["delete", "create"]])
 def test_a_large_plan_with_no_two_changes_alike_has_small_pages_that_leave_nothing_out(ci, reviewer, actions):
     plan, visitor = submit_json(ci, plan_json(*(unlike(number, actions) for number in range(400)))), Visitor(reviewer)
-    pages = list(visitor.screenfuls(plan.get_absolute_url()))
+    pages = list(visitor.batches(plan.get_absolute_url()))
     assert len(pages) > 1
     for page in pages:
         assert len(page.source.encode()) < 150_000
@@ -42,7 +42,7 @@ def test_a_large_plan_with_no_two_changes_alike_has_small_pages_that_leave_nothi
         assert not plan.decisions.exists()
         visitor.send(f"/plans/{plan.pk}/approve/", digest=plan.digest, card=[card for each in ticks for card in each])
         assert len(plan.decisions.get().acknowledged) == 400
-    listed = visitor.screenfuls(f"/plans/{plan.pk}/?type=aws_db_instance")
+    listed = visitor.batches(f"/plans/{plan.pk}/?type=aws_db_instance")
     assert len({link for page in listed for link in page.on_demand if "key=" in link}) == 400
 
 
@@ -52,7 +52,7 @@ def test_a_long_change_is_cut_on_its_card_and_whole_on_its_page(ci, reviewer):
     page = visitor.open(plan.get_absolute_url())
     assert "new 399" not in page.text
     assert "show the whole change" in page.text
-    whole = " ".join(each.text for each in visitor.screenfuls(page.on_demand[0]))
+    whole = " ".join(each.text for each in visitor.batches(page.on_demand[0]))
     assert all(f"{word} {n}" in whole for word in ("old", "new") for n in range(400))
 
 
@@ -123,7 +123,7 @@ def test_source_is_a_diff_against_the_last_applied_plan_with_new_providers_calle
     assert "− echo old" in page.text
     assert "backend.tf" not in page.text
     assert "backend.tf" in visitor.load(page.on_demand[-1]).text
-    assert "+ echo <b>699" in list(visitor.screenfuls(f"/plans/{new.pk}/source/"))[-1].text
+    assert "+ echo <b>699" in list(visitor.batches(f"/plans/{new.pk}/source/"))[-1].text
     assert 'backend "local"' in visitor.open(f"/plans/{new.pk}/source/?whole&path=backend.tf").text
 
 

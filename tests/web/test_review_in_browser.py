@@ -77,7 +77,7 @@ def test_axe_finds_nothing_serious_in_light_or_dark(site, page, ci, admin):
         screenshot(page, name, full_page=False)
 
 
-def test_ticks_and_a_comment_last_across_screenfuls_filters_and_tabs(site, page, ci):
+def test_ticks_and_a_comment_last_across_batches_filters_and_tabs(site, page, ci):
     plan = submit_json(ci, plan_json(*(unlike(number, ["delete", "create"]) for number in range(24))))
     page.goto(site + plan.get_absolute_url())
     first = page.locator("[name=card]").count()

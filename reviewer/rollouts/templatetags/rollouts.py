@@ -6,7 +6,7 @@ from django import template
 
 from reviewer.plans.models import Plan
 from reviewer.rollouts.models import Rollout, Step
-from reviewer.rollouts.step_review import likeness_of, step_before
+from reviewer.rollouts.step_review import compare_plans, step_before
 
 register = template.Library()
 
@@ -17,4 +17,4 @@ def rollout_step(plan: Plan) -> dict[str, Any]:
     if step is None:
         return {"rolled_back": Rollout.objects.filter(rollback_plan=plan).last()}
     before = step_before(step)
-    return {"step": step, "before": before, "likeness": before and before.plan and likeness_of(before.plan, plan)}
+    return {"step": step, "before": before, "comparison": before and before.plan and compare_plans(before.plan, plan)}

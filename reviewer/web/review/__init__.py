@@ -1,1 +1,1 @@
-"""The plan page: its frame, its tabs, and what people do on it."""
+"""The plan page: its header, its tabs, and what people do on it."""

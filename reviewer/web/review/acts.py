@@ -12,7 +12,7 @@ from reviewer.plans.artifacts import DamagedArtifact
 from reviewer.plans.statuses import Status
 from reviewer.web.access import plan_or_404, principal_of, showing_refusals
 from reviewer.web.drafts import keeping_draft
-from reviewer.web.review.frame import ticked_cards
+from reviewer.web.review.plan_page import ticked_cards
 
 
 @require_POST

@@ -10,7 +10,7 @@ from reviewer.analysis.review import DriftEntry, Finding, Group, ModuleCounts, R
 from reviewer.analysis.rows import Row, rows, sections
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of, drift_of
-from reviewer.web.review.frame import Frame
+from reviewer.web.review.plan_page import PlanPage
 
 MOST_ROWS = 24
 MOST_CHARACTERS = 4_000
@@ -32,19 +32,25 @@ class Bar:
     scale: int  # The largest module's total.
 
 
-def cards(frame: Frame, start: int) -> Iterator[dict[str, Any]]:
+def cards(plan_page: PlanPage, start: int) -> Iterator[dict[str, Any]]:
     """What the template needs for each card from number `start` on. Actions follow the resources."""
-    review = frame.review
+    review = plan_page.review
     findings = defaultdict(list)
     for finding in review.findings:
         findings[finding.group].append(finding)
-    reverts = "reverts_drift" in frame.plan.finding_counts
-    drift = {entry.key: entry for entry in drift_of(frame.plan) if entry.reverted} if reverts else {}
+    reverts = "reverts_drift" in plan_page.plan.finding_counts
+    drift = {entry.key: entry for entry in drift_of(plan_page.plan) if entry.reverted} if reverts else {}
     for number, group in list(enumerate(review.groups))[start:]:
-        yield {"frame": frame, "number": number} | _card(frame.plan, number, group, findings[number], drift)
+        yield {"plan_page": plan_page, "number": number} | _card(plan_page.plan, number, group, findings[number], drift)
     for number, action in list(enumerate(review.actions, len(review.groups)))[max(0, start - len(review.groups)) :]:
         said = [Remark(finding, 0) for finding in findings[None] if finding.address == action.address]
-        yield {"frame": frame, "number": number, "action": action, "remarks": said[:1], "rows": rows(action.diff)}
+        yield {
+            "plan_page": plan_page,
+            "number": number,
+            "action": action,
+            "remarks": said[:1],
+            "rows": rows(action.diff),
+        }
 
 
 def _card(

@@ -8,27 +8,27 @@ from django.views.decorators.http import require_safe
 from reviewer.analysis.groups import label_of
 from reviewer.analysis.rows import full_diff, rows, sections
 from reviewer.plans.reviews import change_of
+from reviewer.web.paging import is_partial, number_in, render_batch, text_in, window
 from reviewer.web.review import cards, search
-from reviewer.web.review.frame import Frame
 from reviewer.web.review.keeping import ways_out
-from reviewer.web.screenfuls import is_partial, number_in, screenful, text_in, window
+from reviewer.web.review.plan_page import PlanPage
 
 ROWS = 300
 
 
 @require_safe
 def changes_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    plan, review = frame.plan, frame.review
+    plan_page = PlanPage(request, plan_id)
+    plan, review = plan_page.plan, plan_page.review
     wanted, start = search.Search.of(request), number_in(request, "from")
     results: dict[str, Any]
     if wanted:
         found, following = search.find(plan, review, wanted, start)
         results = {"found": found, "following": following, "open_found": len(found) <= 3 and not start}
     else:
-        shown = screenful("plans/parts/card.html", cards.cards(frame, start), start)
+        shown = render_batch("plans/parts/card.html", cards.cards(plan_page, start), start)
         results = {"cards": shown.html, "following": shown.following}
-    return frame.render(
+    return plan_page.render(
         "changes",
         search=wanted,
         start=start,
@@ -36,7 +36,7 @@ def changes_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
         choices={} if is_partial(request) else search.choices(plan, review, wanted),
         remarks=cards.digest_of_findings(review),
         bars=cards.bars(review),
-        ways_out=ways_out(plan, review, frame.standing.protected) if frame.waiting else [],
+        ways_out=ways_out(plan, review, plan_page.approval_status.protected) if plan_page.waiting else [],
         **results,
     )
 
@@ -44,9 +44,9 @@ def changes_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
 @require_safe
 def one_change(request: HttpRequest, plan_id: int) -> HttpResponse:
     """`part` is `more` or `unknown` for what a card leaves out, or `all` to add the unchanged attributes."""
-    frame = Frame(request, plan_id)
+    plan_page = PlanPage(request, plan_id)
     key, part = text_in(request, "key"), text_in(request, "part")
-    stored = frame.plan.changes.filter(key=key).first()
+    stored = plan_page.plan.changes.filter(key=key).first()
     if stored is None:
         raise Http404
     change = change_of(stored)
@@ -57,8 +57,8 @@ def one_change(request: HttpRequest, plan_id: int) -> HttpResponse:
         nodes = {"more": parts.more, "unknown": parts.unknown}.get(part, parts.main + parts.more + parts.unknown)
         all_rows = rows(nodes)
     shown, following = window(request, all_rows, ROWS)
-    findings = [cards.Remark(finding, 0) for finding in frame.review.findings if finding.key == key]
-    return frame.render(
+    findings = [cards.Remark(finding, 0) for finding in plan_page.review.findings if finding.key == key]
+    return plan_page.render(
         "changes",
         "change",
         change=change,

@@ -14,8 +14,8 @@ from reviewer.applies.steps import steps_of
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.statuses import Status
 from reviewer.web.access import plan_or_404
-from reviewer.web.review.frame import Frame
-from reviewer.web.screenfuls import window
+from reviewer.web.paging import window
+from reviewer.web.review.plan_page import PlanPage
 
 LINES = 400
 RESULTS = 50
@@ -42,7 +42,7 @@ _HALVES = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ChangeResult:
     key: str
     action: str
     state: str
@@ -57,8 +57,8 @@ class Outcome:
 class Progress:
     """How far the workers got with a plan."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.request, self.plan = frame.request, frame.plan
+    def __init__(self, plan_page: PlanPage) -> None:
+        self.request, self.plan = plan_page.request, plan_page.plan
         self.earlier = list(self.plan.applies.all())
         self.attempt = self.earlier.pop() if self.earlier else None
         states = self.attempt and list(
@@ -68,7 +68,7 @@ class Progress:
         self.version = hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[ChangeResult]:
         return outcomes_of(self.plan, self.attempt) if self.attempt and self.attempt.launched_at else []
 
     @property
@@ -89,7 +89,7 @@ class Progress:
         return self.plan.artifacts.filter(kind=Artifact.Kind.ERRORED_STATE).exists()
 
 
-def outcomes_of(plan: Plan, attempt: Apply) -> list[Outcome]:
+def outcomes_of(plan: Plan, attempt: Apply) -> list[ChangeResult]:
     """Moves, imports and forgets are left out: they change only the state, and the engine reports no step for them."""
     outcomes = []
     for steps in steps_of(plan, attempt)[0]:
@@ -97,7 +97,9 @@ def outcomes_of(plan: Plan, attempt: Apply) -> list[Outcome]:
             finished = [step.action for step in steps.reported if step.state == ResourceResult.State.DONE]
             state = _state(plan, steps.states, complete=steps.complete)
             note = _HALVES.get((finished[0], state), "") if finished and steps.action == "replace" else ""
-            outcomes.append(Outcome(steps.key, steps.action, state, sum(step.seconds for step in steps.reported), note))
+            outcomes.append(
+                ChangeResult(steps.key, steps.action, state, sum(step.seconds for step in steps.reported), note)
+            )
     order = list(TONES)
     return sorted(outcomes, key=lambda outcome: order.index(outcome.state))
 
@@ -122,11 +124,11 @@ def log_of(plan: Plan) -> QuerySet[LogLine]:
 
 @require_safe
 def apply_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    progress = Progress(frame)
-    lines = list(log_of(frame.plan).order_by("-pk")[: LINES + 1])
+    plan_page = PlanPage(request, plan_id)
+    progress = Progress(plan_page)
+    lines = list(log_of(plan_page.plan).order_by("-pk")[: LINES + 1])
     last_line = lines[0].pk if lines else 0
-    return frame.render(
+    return plan_page.render(
         "apply", progress=progress, lines=lines[:LINES][::-1], cut=len(lines) > LINES, last_line=last_line
     )
 

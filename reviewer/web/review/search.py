@@ -12,7 +12,7 @@ from reviewer.analysis.review import Review
 from reviewer.analysis.rows import leaves
 from reviewer.plans.models import Plan, StoredChange
 from reviewer.plans.reviews import change_of
-from reviewer.web.screenfuls import number_in, text_in
+from reviewer.web.paging import number_in, text_in
 
 PAGE = 50
 MOST_CHOICES = 60

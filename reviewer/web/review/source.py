@@ -7,9 +7,9 @@ from reviewer.analysis.compare import FileDiff, SourceLine, compare_providers, d
 from reviewer.analysis.review import SourceFile
 from reviewer.plans.reviews import review_of, source_of
 from reviewer.plans.statuses import Status
-from reviewer.web.review.frame import Frame
+from reviewer.web.paging import number_in, render_batch, text_in, window
+from reviewer.web.review.plan_page import PlanPage
 from reviewer.web.review.tabs import other_plan
-from reviewer.web.screenfuls import number_in, screenful, text_in, window
 
 LINES = 500
 LINES_ON_A_CARD = 120
@@ -17,27 +17,27 @@ LINES_ON_A_CARD = 120
 
 @require_safe
 def source_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    plan = frame.plan
+    plan_page = PlanPage(request, plan_id)
+    plan = plan_page.plan
     applied = plan.stack.plans.filter(status=Status.APPLIED, pk__lt=plan.pk)
-    baseline = other_plan(frame) or applied.order_by("-pk").first()
+    baseline = other_plan(plan_page) or applied.order_by("-pk").first()
     files = source_of(plan)
     old_files = source_of(baseline) if baseline and files else []
     if path := text_in(request, "path"):
-        return _one_file(frame, path, old_files, files)
+        return _one_file(plan_page, path, old_files, files)
     unchanged, start = "unchanged" in request.GET, number_in(request, "from")
     diffs = diff_sources(old_files, files)
     listed = [diff for diff in diffs if (diff.status == "same") == unchanged]
     hashes = {file.path: file.sha256 for file in (*old_files, *files)}
     contexts = (
-        {"frame": frame, "baseline": baseline, "file": diff, "sha256": hashes[diff.path]}
+        {"plan_page": plan_page, "baseline": baseline, "file": diff, "sha256": hashes[diff.path]}
         | {"lines": lines[:LINES_ON_A_CARD], "cut": LINES_ON_A_CARD if len(lines) > LINES_ON_A_CARD else 0}
         for diff in listed[start:]
         for lines in [_lines_of(diff)]
     )
-    shown = screenful("plans/parts/file.html", contexts, start)
+    shown = render_batch("plans/parts/file.html", contexts, start)
     comparable = baseline and plan.plan_file_hash and baseline.plan_file_hash
-    return frame.render(
+    return plan_page.render(
         "source",
         baseline=baseline,
         has_files=bool(files),
@@ -45,25 +45,25 @@ def source_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
         following=shown.following,
         unchanged=unchanged,
         same=sum(diff.status == "same" for diff in diffs),
-        providers=compare_providers(review_of(baseline).providers, frame.review.providers)
+        providers=compare_providers(review_of(baseline).providers, plan_page.review.providers)
         if baseline and comparable
         else [],
     )
 
 
-def _one_file(frame: Frame, path: str, old_files: list[SourceFile], files: list[SourceFile]) -> HttpResponse:
+def _one_file(plan_page: PlanPage, path: str, old_files: list[SourceFile], files: list[SourceFile]) -> HttpResponse:
     """Its diff or, with `?whole`, its text."""
     old, new = ([file for file in side if file.path == path] for side in (old_files, files))
     if not (old or new):
         raise Http404
     lines: list[SourceLine | None]
-    if "whole" in frame.request.GET:
+    if "whole" in plan_page.request.GET:
         text = (new or old)[0].text or ""
         lines = [SourceLine("same", None, number, line) for number, line in enumerate(text.splitlines(), 1)]
     else:
         lines = [line for diff in diff_sources(old, new) for line in _lines_of(diff)]
-    shown, following = window(frame.request, lines, LINES)
-    return frame.render("source", "source_file", file=(new or old)[0], lines=shown, following=following)
+    shown, following = window(plan_page.request, lines, LINES)
+    return plan_page.render("source", "source_file", file=(new or old)[0], lines=shown, following=following)
 
 
 def _lines_of(diff: FileDiff) -> list[SourceLine | None]:

@@ -11,8 +11,8 @@ from reviewer.analysis.rows import rows
 from reviewer.audit.models import Event
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import drift_of
-from reviewer.web.review.frame import Frame
-from reviewer.web.screenfuls import number_in, screenful, window
+from reviewer.web.paging import number_in, render_batch, window
+from reviewer.web.review.plan_page import PlanPage
 
 EVENTS = 100
 MOST_CHECKS = 100
@@ -20,27 +20,29 @@ MOST_CHECKS = 100
 
 @require_safe
 def drift_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
+    plan_page = PlanPage(request, plan_id)
     noise, start = "noise" in request.GET, number_in(request, "from")
-    entries = [entry for entry in drift_of(frame.plan) if entry.noise == noise][start:]
-    shown = screenful("plans/parts/drift_entry.html", ({"entry": entry, "frame": frame} for entry in entries), start)
-    return frame.render("drift", entries=shown.html, following=shown.following, noise=noise)
+    entries = [entry for entry in drift_of(plan_page.plan) if entry.noise == noise][start:]
+    shown = render_batch(
+        "plans/parts/drift_entry.html", ({"entry": entry, "plan_page": plan_page} for entry in entries), start
+    )
+    return plan_page.render("drift", entries=shown.html, following=shown.following, noise=noise)
 
 
 @require_safe
 def outputs_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    shown, following = window(request, [row for output in frame.review.outputs for row in rows(output.diff)], 300)
-    checks = frame.review.checks
-    return frame.render(
+    plan_page = PlanPage(request, plan_id)
+    shown, following = window(request, [row for output in plan_page.review.outputs for row in rows(output.diff)], 300)
+    checks = plan_page.review.checks
+    return plan_page.render(
         "outputs", rows=shown, following=following, checks=checks[:MOST_CHECKS], unlisted=len(checks[MOST_CHECKS:])
     )
 
 
 @require_safe
 def timeline_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    return frame.render("timeline", **timeline(frame.plan, before=number_in(request, "before")))
+    plan_page = PlanPage(request, plan_id)
+    return plan_page.render("timeline", **timeline(plan_page.plan, before=number_in(request, "before")))
 
 
 def timeline(plan: Plan, before: int = 0) -> dict[str, Any]:
@@ -51,10 +53,10 @@ def timeline(plan: Plan, before: int = 0) -> dict[str, Any]:
 
 @require_safe
 def compare_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
-    frame = Frame(request, plan_id)
-    other = other_plan(frame) or frame.earlier
+    plan_page = PlanPage(request, plan_id)
+    other = other_plan(plan_page) or plan_page.earlier
     if other is None:
-        return frame.render("compare")
+        return plan_page.render("compare")
     old, new = (
         {
             row.key: row
@@ -62,7 +64,7 @@ def compare_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
                 "key", "action", "destructive", "fingerprint", named=True
             )
         }
-        for plan in (other, frame.plan)
+        for plan in (other, plan_page.plan)
     )
     found = compare_fingerprints(*({key: row.fingerprint for key, row in side.items()} for side in (old, new)))
     differences = [
@@ -70,11 +72,11 @@ def compare_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
     ]
     differences.sort(key=lambda each: not (each["key"] in new and new[each["key"]].destructive))
     shown, following = window(request, differences, 50)
-    return frame.render("compare", other=other, comparison=found, differences=shown, following=following)
+    return plan_page.render("compare", other=other, comparison=found, differences=shown, following=following)
 
 
-def other_plan(frame: Frame) -> Plan | None:
+def other_plan(plan_page: PlanPage) -> Plan | None:
     """The plan of the same stack that `?with=` names."""
-    if "with" not in frame.request.GET:
+    if "with" not in plan_page.request.GET:
         return None
-    return get_object_or_404(frame.plan.stack.plans, pk=number_in(frame.request, "with"))
+    return get_object_or_404(plan_page.plan.stack.plans, pk=number_in(plan_page.request, "with"))

@@ -4,7 +4,7 @@ import pytest
 
 from reviewer.analysis.analyze import analyze
 from reviewer.planfile.document import read_plan
-from reviewer.rollouts.likeness import compare_steps
+from reviewer.rollouts.step_comparison import compare_steps
 from tests.uploads import change, plan_json
 
 
@@ -20,9 +20,9 @@ def compare(earlier, later):
 
 
 def test_ids_and_names_that_follow_the_index_are_the_same_change():
-    likeness = compare([replaced(1)], [replaced(2)])
-    assert (likeness.verdict, likeness.callouts) == ("The same change, on the next instance.", [])
-    assert likeness.repeated == ["x.web[2]"]
+    comparison = compare([replaced(1)], [replaced(2)])
+    assert (comparison.verdict, comparison.callouts) == ("The same change, on the next instance.", [])
+    assert comparison.repeated == ["x.web[2]"]
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,9 @@ def test_ids_and_names_that_follow_the_index_are_the_same_change():
     ],
 )
 def test_anything_else_is_called_out(later, callout):
-    likeness = compare([replaced(2)], later)
-    assert "The same" not in likeness.verdict
-    assert callout in likeness.callouts[0].text and likeness.callouts[0].destructive
+    comparison = compare([replaced(2)], later)
+    assert "The same" not in comparison.verdict
+    assert callout in comparison.callouts[0].text and comparison.callouts[0].destructive
 
 
 def test_a_secret_that_differs_does_not_pass_for_the_same():

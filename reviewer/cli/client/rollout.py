@@ -6,15 +6,15 @@ from pathlib import Path
 
 import click
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Document, Failure, Outcome, say
-from reviewer.cli.follow import deadline_after, timeout_option
-from reviewer.cli.job_summary import summarise
-from reviewer.cli.options import find_file, label_options, labels_for, packing_options, root_option
-from reviewer.cli.planning import engine_option, plan_args_argument
-from reviewer.cli.rollout_file import read_rollout
-from reviewer.cli.rollout_run import Run
-from reviewer.cli.sender import Sender
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Failure, say
+from reviewer.cli.client.follow import deadline_after, timeout_option
+from reviewer.cli.client.job_summary import summarise
+from reviewer.cli.client.options import find_file, label_options, labels_for, packing_options, root_option
+from reviewer.cli.client.planning import engine_option, plan_args_argument
+from reviewer.cli.client.rollout_file import read_rollout
+from reviewer.cli.client.rollout_run import Run
+from reviewer.cli.client.sender import Sender
 from reviewer.engine.show import choose_binary
 
 rollout_id_argument = click.argument("rollout_id", metavar="ID", type=click.IntRange(0, 2**63 - 1))
@@ -46,7 +46,7 @@ def run(
     exclude: tuple[str, ...],
     plan_args: tuple[str, ...],
     **given: str | None,
-) -> Outcome:
+) -> CommandResult:
     """For each step of FILE: plan, submit, wait for the apply, bake and check.
 
     Run `init` first. Run it again to resume. A failed check submits the rollback plan for review and exits 5;
@@ -61,7 +61,7 @@ def run(
         ]
         for number, step in enumerate(file.steps, 1):
             say(f"{number}. {step.name}: sets {', '.join(step.variables) or 'nothing'}; bakes {step.bake_seconds} s")
-        return Outcome({"stack": file.stack, "steps": steps})
+        return CommandResult({"stack": file.stack, "steps": steps})
     outcome = Run(
         file=file,
         check=[_find_program(file.check[0], root, path.parent), *file.check[1:]] if file.check else [],
@@ -78,28 +78,28 @@ def run(
 
 @rollout.command(cls=ClientCommand)
 @rollout_id_argument
-def status(rollout_id: int) -> Outcome:
+def status(rollout_id: int) -> CommandResult:
     """Show where a rollout stands."""
     return _report(Client.from_environment().get(f"/rollouts/{rollout_id}"))
 
 
 @rollout.command(cls=ClientCommand)
 @rollout_id_argument
-def pause(rollout_id: int) -> Outcome:
+def pause(rollout_id: int) -> CommandResult:
     """Launch no further step until it is resumed."""
     return _report(Client.from_environment().post(f"/rollouts/{rollout_id}/pause", repeatable=True))
 
 
 @rollout.command(cls=ClientCommand)
 @rollout_id_argument
-def resume(rollout_id: int) -> Outcome:
+def resume(rollout_id: int) -> CommandResult:
     """Let a paused rollout go on, with a personal token."""
     return _report(Client.from_environment().post(f"/rollouts/{rollout_id}/resume", repeatable=True))
 
 
 @rollout.command(cls=ClientCommand)
 @rollout_id_argument
-def abort(rollout_id: int) -> Outcome:
+def abort(rollout_id: int) -> CommandResult:
     """End a rollout, and cancel its current plan. What was applied stays."""
     return _report(Client.from_environment().post(f"/rollouts/{rollout_id}/abort"))
 
@@ -115,9 +115,9 @@ def _find_program(name: str, *folders: Path) -> str:
     )
 
 
-def _report(found: Document) -> Outcome:
+def _report(found: Document) -> CommandResult:
     say("\n".join(filter(None, [_heading(found), found["status_reason"], *_step_lines(found), found["url"]])))
-    return Outcome(found)
+    return CommandResult(found)
 
 
 def _heading(found: Document) -> str:

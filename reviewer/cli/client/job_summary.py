@@ -10,7 +10,7 @@ from urllib.parse import quote
 import click
 
 from reviewer.analysis.text import visible
-from reviewer.cli.console import Document, warn
+from reviewer.cli.client.console import Document, warn
 from reviewer.wording import shortened
 
 _MOST_ITEMS = 50

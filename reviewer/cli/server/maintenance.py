@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from reviewer.cli.startup import installation
+from reviewer.cli.server.startup import installation
 from reviewer.refusals import Refusal
 
 if TYPE_CHECKING:

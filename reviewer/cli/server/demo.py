@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reviewer.cli.server import bind_option, claim_address, run_parts
-from reviewer.cli.startup import start_django
+from reviewer.cli.server.processes import bind_option, claim_address, run_parts
+from reviewer.cli.server.startup import start_django
 
 if TYPE_CHECKING:
     from reviewer.demo.story import Story
 
-CHECKOUT_ENGINES = Path(__file__).resolve().parents[2] / ".tools" / "engines" / "bin"
+CHECKOUT_ENGINES = Path(__file__).resolve().parents[3] / ".tools" / "engines" / "bin"
 # How the demo is reached. Any other setting could point it at a real installation's database, storage or people.
 KEPT_SETTINGS = {"REVIEWER_PUBLIC_URL", "REVIEWER_ALLOWED_HOSTS"}
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reviewer.cli.maintenance import COMMANDS
-from reviewer.cli.startup import installation
+from reviewer.cli.server.maintenance import COMMANDS
+from reviewer.cli.server.startup import installation
 from reviewer.refusals import Invalid
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewer.cli.client import Refused, Unreachable
-from reviewer.cli.console import Document, Exit, Failure, Outcome, remember, say
-from reviewer.cli.follow import describe, follow
-from reviewer.cli.labels import Labels
-from reviewer.cli.planning import environment_without_token, planned
-from reviewer.cli.rollout_file import RolloutFile, Variables
-from reviewer.cli.sender import Sender
+from reviewer.cli.client.connection import Refused, Unreachable
+from reviewer.cli.client.console import CommandResult, Document, Exit, Failure, remember, say
+from reviewer.cli.client.follow import describe, follow
+from reviewer.cli.client.labels import Labels
+from reviewer.cli.client.planning import environment_without_token, planned
+from reviewer.cli.client.rollout_file import RolloutFile, Variables
+from reviewer.cli.client.sender import Sender
 from reviewer.planfile.document import read_plan
 
 _POLL_SECONDS = 2.0
@@ -36,7 +36,7 @@ class Run:
         self.client = self.sender.client
         self.rollout: Document = {}
 
-    def carry_out(self, *, again: bool) -> Outcome:
+    def carry_out(self, *, again: bool) -> CommandResult:
         self._start(again=again)
         if self.rollout["status"] == "completed" and self._last_step_has_changes():
             self._start(again=True)
@@ -44,17 +44,17 @@ class Run:
         say(f"Rollout #{self.rollout['id']} of {self.rollout['stack']}: {self.rollout['url']}")
         while not self.rollout["final"]:
             if code := self._advance():
-                return Outcome(self.rollout, code)
+                return CommandResult(self.rollout, code)
         say(self.rollout["status_reason"], "green" if self.rollout["status"] == "completed" else "red")
         if self.rollout["status"] == "completed":
             say("Put the last step's values in the stack's own variables, or its next plan will undo the rollout.")
-            return Outcome(self.rollout)
+            return CommandResult(self.rollout)
         if ended_before:
             say("That was an earlier run of this rollout. To start it anew, add --again.")
         if self.rollout["status"] != "failed":
-            return Outcome(self.rollout, Exit.WITHDRAWN)
+            return CommandResult(self.rollout, Exit.WITHDRAWN)
         self._roll_back()
-        return Outcome(self.rollout, Exit.FAILED)
+        return CommandResult(self.rollout, Exit.FAILED)
 
     @property
     def _path(self) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from reviewer.cli.console import Failure
+from reviewer.cli.client.console import Failure
 
 MAX_BYTES = 2**20
 MAX_STEPS = 200

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewer.cli.client import Client, Refused
-from reviewer.cli.console import Document
-from reviewer.cli.labels import Labels
+from reviewer.cli.client.connection import Client, Refused
+from reviewer.cli.client.console import Document
+from reviewer.cli.client.labels import Labels
 from reviewer.engine.show import show_json
 from reviewer.planfile.document import check_size
 from reviewer.planfile.packing import pack

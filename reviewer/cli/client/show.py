@@ -13,7 +13,7 @@ from reviewer.analysis.render_markdown import render_markdown
 from reviewer.analysis.render_text import render_text
 from reviewer.analysis.review import Review, SourceInput
 from reviewer.analysis.rows import diff_as_json
-from reviewer.cli.console import Failure, inert, say
+from reviewer.cli.client.console import Failure, inert, say
 from reviewer.planfile.document import MAX_JSON_BYTES, check_size, read_plan
 from reviewer.planfile.errors import PlanFileError
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import click
 
-from reviewer.cli.startup import start_django
+from reviewer.cli.server.startup import start_django
 
 
 def split_address(bind: str) -> tuple[str, int]:

@@ -38,7 +38,7 @@ class Failure(click.ClickException):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     document: Document
     code: Exit = Exit.DONE
 
@@ -68,7 +68,7 @@ def remember(document: Document) -> None:
 
 
 class ClientCommand(click.Command):
-    """A command whose function returns an `Outcome`. It gains --json."""
+    """A command whose function returns an `CommandResult`. It gains --json."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -88,7 +88,7 @@ class ClientCommand(click.Command):
         ctx.meta["json"] = ctx.params.pop("as_json")
         try:
             try:
-                outcome: Outcome = super().invoke(ctx)
+                outcome: CommandResult = super().invoke(ctx)
             except (PlanFileError, EngineError, OSError) as error:
                 raise Failure(str(error)) from error
             except (KeyboardInterrupt, click.Abort) as error:

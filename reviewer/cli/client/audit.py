@@ -11,8 +11,8 @@ from typing import TextIO
 import click
 
 from reviewer.audit.verification import BrokenChain, Verified, read_public_keys, verify
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Failure, Outcome, say, warn
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Failure, say, warn
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 SUSPICIOUS_DELAY = timedelta(hours=1)
@@ -53,7 +53,7 @@ def public_key() -> None:
     "--public-key", "key_files", type=FILE, multiple=True, help="Trust only the keys in this PEM file. Repeatable."
 )
 @click.option("--extends", type=FILE, help="An earlier export, all of whose events this one must still hold.")
-def verify_command(file: str, key_files: tuple[str, ...], extends: str | None) -> Outcome:
+def verify_command(file: str, key_files: tuple[str, ...], extends: str | None) -> CommandResult:
     """Check an export, with no server. A failure names the first bad entry."""
     keys = [key for name in key_files for key in _keys_in(name)]
     found = _verified(file, keys, _verified(extends, keys) if extends else None)
@@ -69,7 +69,7 @@ def verify_command(file: str, key_files: tuple[str, ...], extends: str | None) -
             f"Event {found.longest_unsigned_event} was first signed {found.longest_unsigned / timedelta(hours=1):,.1f} "
             "hours after it was recorded. Either the scheduler was not running, or checkpoints were deleted."
         )
-    return Outcome(
+    return CommandResult(
         {
             "events": found.events,
             "checkpoints": found.checkpoints,

@@ -25,32 +25,32 @@ class Callout:
 
 
 @dataclass
-class Likeness:
+class StepComparison:
     verdict: str = ""
     repeated: list[str] = field(default_factory=list)  # Addresses that get the change that the step before made.
     callouts: list[Callout] = field(default_factory=list)  # Destructive ones first.
     notes: list[str] = field(default_factory=list)
 
 
-def compare_steps(earlier: Sequence[Change], later: Sequence[Change], also: Sequence[Callout] = ()) -> Likeness:
+def compare_steps(earlier: Sequence[Change], later: Sequence[Change], also: Sequence[Callout] = ()) -> StepComparison:
     """`also` holds differences that lie outside the changes, such as in the code."""
     before, now = _by_kind(earlier), _by_kind(later)
-    likeness = Likeness(callouts=list(also))
+    comparison = StepComparison(callouts=list(also))
     for kind, changes in now.items():
-        _compare_kind(kind, before.get(kind, []), changes, likeness)
+        _compare_kind(kind, before.get(kind, []), changes, comparison)
     if absent := [f"{action} {block}" for block, action in before if (block, action) not in now]:
-        likeness.notes.append(f"Only in the step before: {listed(absent)}.")
-    likeness.callouts.sort(key=lambda callout: not callout.destructive)
+        comparison.notes.append(f"Only in the step before: {listed(absent)}.")
+    comparison.callouts.sort(key=lambda callout: not callout.destructive)
     if not now:
-        likeness.verdict = "This step changes no resource."
-    elif not likeness.repeated:
-        likeness.verdict = "Not the same change as the step before."
-    elif likeness.callouts:
-        likeness.verdict = "More than a repeat of the step before."
+        comparison.verdict = "This step changes no resource."
+    elif not comparison.repeated:
+        comparison.verdict = "Not the same change as the step before."
+    elif comparison.callouts:
+        comparison.verdict = "More than a repeat of the step before."
     else:
         several = any(len(changes) > 1 for changes in now.values())
-        likeness.verdict = f"The same change, on the next instance{'s' * several}."
-    return likeness
+        comparison.verdict = f"The same change, on the next instance{'s' * several}."
+    return comparison
 
 
 def _by_kind(changes: Sequence[Change]) -> dict[Kind, list[Change]]:
@@ -62,13 +62,13 @@ def _by_kind(changes: Sequence[Change]) -> dict[Kind, list[Change]]:
     return kinds
 
 
-def _compare_kind(kind: Kind, peers: list[Change], changes: list[Change], likeness: Likeness) -> None:
+def _compare_kind(kind: Kind, peers: list[Change], changes: list[Change], comparison: StepComparison) -> None:
     block, action = kind
     verb = _VERBS.get(action, f"does `{action}` to")
     destructive = any(change.destructive for change in changes)
 
     def call_out(text: str) -> None:
-        likeness.callouts.append(Callout(text, destructive))
+        comparison.callouts.append(Callout(text, destructive))
 
     if not peers:
         call_out(f"It {verb} {listed([change.key for change in changes])}. The step before did not.")
@@ -87,7 +87,7 @@ def _compare_kind(kind: Kind, peers: list[Change], changes: list[Change], likene
         elif change.key in touched:
             again.append(change.key)
         else:
-            likeness.repeated.append(change.key)
+            comparison.repeated.append(change.key)
             if _has_secret(change.diff) and all(peer.fingerprint != change.fingerprint for peer, _ in known):
                 hidden.append(change.key)
     for attributes, keys in differing.items():
@@ -95,7 +95,9 @@ def _compare_kind(kind: Kind, peers: list[Change], changes: list[Change], likene
     if again:
         call_out(f"It {verb} {listed(again)} a second time.")
     if hidden:
-        likeness.callouts.append(Callout(f"The sensitive values of {listed(hidden)} may differ from the step before."))
+        comparison.callouts.append(
+            Callout(f"The sensitive values of {listed(hidden)} may differ from the step before.")
+        )
 
 
 def _values(nodes: Sequence[Node], prefix: str = "") -> Iterator[tuple[str, tuple[str | None, str | None]]]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Document, Exit, Outcome, say, warn
-from reviewer.cli.job_summary import summarise
-from reviewer.cli.options import labels_for, root_option, stack_option
-from reviewer.cli.planning import engine_option, plan_args_argument, planned
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Exit, say, warn
+from reviewer.cli.client.job_summary import summarise
+from reviewer.cli.client.options import labels_for, root_option, stack_option
+from reviewer.cli.client.planning import engine_option, plan_args_argument, planned
 from reviewer.engine.show import choose_binary
 
 _BLIND = re.compile(r"--?(refresh=(false|f|0)|(destroy|refresh-only)(=(true|t|1))?)", re.I)
@@ -26,7 +26,7 @@ _LABELS = ("commit", "branch", "pull_request", "ci_url")
 @plan_args_argument
 def drift(
     stack: str, root: Path, engine: str | None, allow_unapplied: bool, branch: str | None, plan_args: tuple[str, ...]
-) -> Outcome:
+) -> CommandResult:
     """Plan, record the result, and exit 4 if the plan would change anything.
 
     Run `init` first. No plan is submitted, and none is superseded. Objects that the configuration does not manage
@@ -42,7 +42,7 @@ def drift(
         result = client.upload("/drift", labels | {"stack": stack}, {"plan_json": plan.json, "plan_file": plan.saved})
     _report(result)
     passes = result["status"] == "clean" or (allow_unapplied and result["status"] == "unapplied")
-    return Outcome(result, Exit.DONE if passes else Exit.CHANGED)
+    return CommandResult(result, Exit.DONE if passes else Exit.CHANGED)
 
 
 def _report(result: Document) -> None:

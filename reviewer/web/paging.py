@@ -1,4 +1,4 @@
-"""Cuts a long list into screenfuls that load on demand, and reads where one starts from the address."""
+"""Cuts a long list into batches that load on demand, and reads where one starts from the address."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ MOST_TAGS = 3_400  # Opening and closing, so about half as many elements.
 
 
 @dataclass(frozen=True)
-class Screenful:
+class Batch:
     html: SafeString
     following: int | None  # Where the next one starts.
 
 
-def screenful(template: str, contexts: Iterable[dict[str, Any]], start: int) -> Screenful:
+def render_batch(template: str, contexts: Iterable[dict[str, Any]], start: int) -> Batch:
     """Renders the items from number `start` on while they fit. Their HTML is measured: a plan decides its size."""
     render_item = get_template(template).render
     pieces: list[str] = []
@@ -31,9 +31,9 @@ def screenful(template: str, contexts: Iterable[dict[str, Any]], start: int) -> 
         piece = render_item(context)
         size, tags = size + len(piece.encode()), tags + piece.count("<")
         if pieces and (size > MOST_BYTES or tags > MOST_TAGS):
-            return Screenful(mark_safe("".join(pieces)), start + len(pieces))
+            return Batch(mark_safe("".join(pieces)), start + len(pieces))
         pieces.append(piece)
-    return Screenful(mark_safe("".join(pieces)), None)
+    return Batch(mark_safe("".join(pieces)), None)
 
 
 def window(request: HttpRequest, items: Sequence[T], size: int) -> tuple[Sequence[T], int | None]:

@@ -22,7 +22,7 @@ from reviewer.plans.statuses import WAITING, Status
 from reviewer.stacks.rules import Policy, policy_for
 from reviewer.web.access import plan_or_404, principal_of
 from reviewer.web.drafts import take_draft
-from reviewer.web.screenfuls import is_partial, page_or_part
+from reviewer.web.paging import is_partial, page_or_part
 from reviewer.wording import listed
 
 COMMENTS_SHOWN = 2
@@ -37,7 +37,7 @@ class Vote:
     counts: bool
 
 
-class Frame:
+class PlanPage:
     """One plan as one person sees it. Each part is worked out when a template first asks for it."""
 
     def __init__(self, request: HttpRequest, plan_id: int) -> None:
@@ -52,12 +52,12 @@ class Frame:
             _ = self.version
 
     def render(self, tab: str, template: str = "", **context: Any) -> HttpResponse:
-        context |= {"frame": self, "plan": self.plan, "tab": tab}
+        context |= {"plan_page": self, "plan": self.plan, "tab": tab}
         return page_or_part(self.request, f"plans/{template or tab}.html", "plans/page.html", context)
 
     @cached_property
     def version(self) -> str:
-        """Differs whenever the frame would."""
+        """Differs whenever the header, banners or decision panel would."""
         plan = self.plan
         last_event = Event.objects.filter(plan_id=plan.pk).aggregate(last=Max("sequence"))["last"]
         facts = plan.status, plan.status_reason, plan.hold, plan.final, plan.stack.frozen_reason
@@ -72,8 +72,8 @@ class Frame:
         return policy_for(self.plan.stack.name)
 
     @cached_property
-    def standing(self) -> approvals.Standing:
-        return approvals.standing(self.plan, self.policy)
+    def approval_status(self) -> approvals.ApprovalStatus:
+        return approvals.approval_status(self.plan, self.policy)
 
     @cached_property
     def worker_warning(self) -> str:
@@ -110,7 +110,7 @@ class Frame:
     @cached_property
     def votes(self) -> list[Vote]:
         decisions = self.plan.decisions.filter(withdrawn_at=None).select_related("user").defer("acknowledged")
-        return [Vote(each, not self.waiting or each.user in self.standing.approvers) for each in decisions]
+        return [Vote(each, not self.waiting or each.user in self.approval_status.approvers) for each in decisions]
 
     @cached_property
     def comment_count(self) -> int:
@@ -140,24 +140,25 @@ class Frame:
     @property
     def can_approve(self) -> bool:
         pending = self.plan.status == Status.PENDING
-        return pending and not (self.why_not or self.has_approved or self.standing.protected)
+        return pending and not (self.why_not or self.has_approved or self.approval_status.protected)
 
     @property
     def approval_applies(self) -> bool:
         """Whether this person's approval is the last thing that the plan waits for a person to do."""
-        last = self.standing.needed - len(self.standing.approvers) <= 1
+        last = self.approval_status.needed - len(self.approval_status.approvers) <= 1
         asked = self.policy.apply_on_approval or self.plan.apply_requested_at is not None
         return last and asked and self.plan.appliable
 
     @property
     def lacks_approvals(self) -> bool:
-        short = len(self.standing.approvers) < self.standing.needed
-        return self.plan.status == Status.PENDING and short and not self.standing.protected
+        short = len(self.approval_status.approvers) < self.approval_status.needed
+        return self.plan.status == Status.PENDING and short and not self.approval_status.protected
 
     @cached_property
     def candidates(self) -> str:
         people = sorted(
-            approvals.who_can_approve(self.plan, self.policy, self.standing), key=lambda person: person != self.user
+            approvals.who_can_approve(self.plan, self.policy, self.approval_status),
+            key=lambda person: person != self.user,
         )
         return listed(["you" if person == self.user else person.username for person in people], 6)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Q
 from django.utils import timezone
 
-from reviewer.plans.approvals import standing
+from reviewer.plans.approvals import approval_status
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.statuses import SUCCEEDED, WAITING, Status
 from reviewer.stacks.dependencies import related
@@ -14,38 +14,40 @@ from reviewer.stacks.rules import Policy
 
 
 @dataclass(frozen=True)
-class Turn:
+class NextStatus:
     status: Status
     reason: str
     hold: str = ""
     superseded_by: Plan | None = None
 
 
-def turn(plan: Plan, policy: Policy) -> Turn:
+def next_status(plan: Plan, policy: Policy) -> NextStatus:
     """`queued` means that nothing keeps a worker from launching it. A worker asks again at the last moment."""
     if plan.appliable and (twin := launched_twin(plan)):
-        return Turn(Status.STALE, f"This saved plan was already launched, as {twin}. Nothing was touched. Plan again.")
+        return NextStatus(
+            Status.STALE, f"This saved plan was already launched, as {twin}. Nothing was touched. Plan again."
+        )
     if plan.status != Status.APPLYING and (later := _later_plan(plan)):
-        return Turn(Status.SUPERSEDED, f"Plan {later} was made later.", superseded_by=later)
+        return NextStatus(Status.SUPERSEDED, f"Plan {later} was made later.", superseded_by=later)
     if plan.expires_at <= timezone.now():
-        return Turn(Status.EXPIRED, "It was not applied in time. Nothing was touched. Plan again.")
-    if missing := standing(plan, policy).missing:
-        return Turn(Status.PENDING, missing)
+        return NextStatus(Status.EXPIRED, "It was not applied in time. Nothing was touched. Plan again.")
+    if missing := approval_status(plan, policy).missing:
+        return NextStatus(Status.PENDING, missing)
     frozen = plan.stack.frozen_reason and f"The stack is frozen by {plan.stack.frozen_by}: {plan.stack.frozen_reason}"
     if not plan.appliable:
         # Approval opens a pipeline's gate, so here the freeze has to hold back the approval itself.
         if frozen and not plan.speculative:
-            return Turn(Status.PENDING, frozen)
-        return Turn(Status.APPROVED, f"Approved, and will not be applied here. {plan.obstacle}")
+            return NextStatus(Status.PENDING, frozen)
+        return NextStatus(Status.APPROVED, f"Approved, and will not be applied here. {plan.obstacle}")
     if plan.hold:
-        return Turn(Status.APPROVED, plan.hold_reason, plan.hold)
+        return NextStatus(Status.APPROVED, plan.hold_reason, plan.hold)
     if reason := frozen or _stack_is_busy(plan):
-        return Turn(Status.APPROVED, reason)
+        return NextStatus(Status.APPROVED, reason)
     if waiting := _wait_for_dependants(plan) if plan.tears_down else _wait_for_dependencies(plan):
         return waiting
     if not (policy.apply_on_approval or plan.apply_requested_at):
-        return Turn(Status.APPROVED, "Waits for someone to press Apply.")
-    return Turn(Status.QUEUED, f"Waits for a worker in the pool {policy.pool}.")
+        return NextStatus(Status.APPROVED, "Waits for someone to press Apply.")
+    return NextStatus(Status.QUEUED, f"Waits for a worker in the pool {policy.pool}.")
 
 
 def launched_twin(plan: Plan) -> Plan | None:
@@ -70,14 +72,16 @@ def _stack_is_busy(plan: Plan) -> str:
     return f"Waits for {running}, which is being applied to this stack." if running else ""
 
 
-def _wait_for_dependencies(plan: Plan) -> Turn | None:
+def _wait_for_dependencies(plan: Plan) -> NextStatus | None:
     upstream = related(plan.stack, "upstream")
     ahead = Plan.objects.unfinished().filter(stack__in=upstream, obstacle="").select_related("stack")
     if plan.stack.has_resources:
         # A plan that tears a dependency down waits for this stack, so waiting for it too would be for ever.
         ahead = ahead.exclude(Q(mode="destroy") | Q(destroys_everything=True), status__in=WAITING)
     if unfinished := ahead.first():
-        return Turn(Status.APPROVED, f"Waits for {unfinished} of {unfinished.stack}, which this stack depends on.")
+        return NextStatus(
+            Status.APPROVED, f"Waits for {unfinished} of {unfinished.stack}, which this stack depends on."
+        )
     for stack_id in upstream:
         latest = Plan.objects.filter(stack=stack_id, supersedes=True).order_by("-planned_at", "-pk").first()
         if latest is None or latest.finished_at is None or latest.status in [*SUCCEEDED, Status.APPROVED]:
@@ -86,16 +90,16 @@ def _wait_for_dependencies(plan: Plan) -> Turn | None:
         concerns_us = latest.finished_at >= plan.created_at or (bool(plan.commit) and plan.commit == latest.commit)
         if concerns_us and not (plan.apply_requested_at and plan.apply_requested_at > latest.finished_at):
             reason = f"{latest} of {latest.stack}, which this stack depends on, ended {latest.status}."
-            return Turn(Status.APPROVED, f"{reason} Nothing was touched. Retry to apply anyway.", Hold.RETRY)
+            return NextStatus(Status.APPROVED, f"{reason} Nothing was touched. Retry to apply anyway.", Hold.RETRY)
     return None
 
 
-def _wait_for_dependants(plan: Plan) -> Turn | None:
+def _wait_for_dependants(plan: Plan) -> NextStatus | None:
     downstream = related(plan.stack, "downstream")
-    if standing_stack := Stack.objects.filter(pk__in=downstream, has_resources=True).first():
-        return Turn(Status.APPROVED, f"Waits until {standing_stack}, which depends on this stack, has no resources.")
+    if dependant := Stack.objects.filter(pk__in=downstream, has_resources=True).first():
+        return NextStatus(Status.APPROVED, f"Waits until {dependant}, which depends on this stack, has no resources.")
     # A dependant that is not being torn down waits for this plan, so only one that has started is waited for.
     started = [Status.APPLYING, Status.INTERRUPTED]
     if running := Plan.objects.unfinished().filter(stack__in=downstream, status__in=started).first():
-        return Turn(Status.APPROVED, f"Waits for {running} of {running.stack}, which depends on this stack.")
+        return NextStatus(Status.APPROVED, f"Waits for {running} of {running.stack}, which depends on this stack.")
     return None

@@ -2,14 +2,14 @@
 
 import click
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Failure, Outcome, say
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Failure, say
 
 
 @click.command(cls=ClientCommand)
 @click.argument("pattern", metavar="GLOB")
 @click.option("--destroy", is_flag=True, help="Reverse the order.")
-def order(pattern: str, destroy: bool) -> Outcome:
+def order(pattern: str, destroy: bool) -> CommandResult:
     """Print the stacks that match GLOB, each after those that it depends on.
 
     Quote GLOB, as in 'prod/*'. A star also matches a slash.
@@ -19,4 +19,4 @@ def order(pattern: str, destroy: bool) -> Outcome:
         # A loop over nothing would be a green job that deployed nothing.
         raise Failure(f"No stack that this token may see matches {pattern}. A stack exists once it has had a plan.")
     say("\n".join(found["items"]))
-    return Outcome(found)
+    return CommandResult(found)

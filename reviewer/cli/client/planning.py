@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from reviewer.cli.console import Failure
+from reviewer.cli.client.console import Failure
 
 engine_option = click.option(
     "--engine", metavar="NAME", help="terraform, tofu or a path. The default is the one that initialised DIR."

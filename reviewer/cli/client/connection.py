@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from reviewer.cli.console import Document, Failure, say
+from reviewer.cli.client.console import Document, Failure, say
 
 RETRY_SECONDS = 20.0
 _PASSING = {429, 502, 503, 504}

@@ -5,9 +5,9 @@ from itertools import islice
 
 import click
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Document, Failure, Outcome, inert, say
-from reviewer.cli.follow import deadline_after, describe, follow, plan_id_argument, standing, timeout_option
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Failure, inert, say
+from reviewer.cli.client.follow import deadline_after, describe, follow, plan_id_argument, status_line, timeout_option
 
 _MOST_DIFFS = 50
 
@@ -20,7 +20,7 @@ _MOST_DIFFS = 50
 @click.option("--comment", default="", help="Kept with the approval.")
 def approve(
     plan_id: int, digest: str | None, acknowledge: tuple[str, ...], confirm_stack: str, comment: str
-) -> Outcome:
+) -> CommandResult:
     """Approve a plan, with a personal token."""
     if digest is None and not sys.stdin.isatty():
         raise click.UsageError(f"Give the --digest of the plan that you reviewed: `reviewer status {plan_id}` has it.")
@@ -35,7 +35,7 @@ def approve(
 @click.command(cls=ClientCommand)
 @plan_id_argument
 @click.option("--comment", required=True, help="The reason.")
-def reject(plan_id: int, comment: str) -> Outcome:
+def reject(plan_id: int, comment: str) -> CommandResult:
     """Reject a plan, with a personal token."""
     plan = Client.from_environment().post(f"/plans/{plan_id}/decisions", {"verdict": "reject", "comment": comment})
     return _report("Rejected", plan)
@@ -45,7 +45,7 @@ def reject(plan_id: int, comment: str) -> Outcome:
 @plan_id_argument
 @click.option("--wait", is_flag=True, help="Follow the apply, and exit as `reviewer wait` does.")
 @timeout_option
-def apply(plan_id: int, wait: bool, timeout: float | None) -> Outcome:
+def apply(plan_id: int, wait: bool, timeout: float | None) -> CommandResult:
     """Start an approved plan that waits for Apply or Retry."""
     client = Client.from_environment()
     plan = client.post(f"/plans/{plan_id}/apply")
@@ -56,20 +56,20 @@ def apply(plan_id: int, wait: bool, timeout: float | None) -> Outcome:
 
 @click.command(cls=ClientCommand)
 @plan_id_argument
-def cancel(plan_id: int) -> Outcome:
+def cancel(plan_id: int) -> CommandResult:
     """Withdraw a waiting plan, or stop a running apply safely."""
     plan = Client.from_environment().post(f"/plans/{plan_id}/cancel")
     return _report("Cancelled" if plan["final"] else "Asked to cancel", plan)
 
 
-def _report(done: str, plan: Document) -> Outcome:
-    say(f"{done} plan #{plan['id']} for {plan['stack']}.\n{standing(plan)}")
-    return Outcome(plan)
+def _report(done: str, plan: Document) -> CommandResult:
+    say(f"{done} plan #{plan['id']} for {plan['stack']}.\n{status_line(plan)}")
+    return CommandResult(plan)
 
 
 def _ask(client: Client, plan: Document) -> Document:
     if plan["final"]:
-        raise Failure(f"Plan #{plan['id']} can no longer be approved. {standing(plan)}")
+        raise Failure(f"Plan #{plan['id']} can no longer be approved. {status_line(plan)}")
     describe(plan)
     _show_changes(client, plan)
     declined = Failure("Not approved. Nothing was changed.")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from reviewer.cli.client import Client
-from reviewer.cli.console import ClientCommand, Document, Failure, Outcome, remember, say, warn
-from reviewer.cli.follow import deadline_after, describe, follow, gate_option, standing, timeout_option
-from reviewer.cli.job_summary import summarise_plan
-from reviewer.cli.options import find_file, label_options, labels_for, packing_options, root_option, stack_option
-from reviewer.cli.sender import Sender
+from reviewer.cli.client.connection import Client
+from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Failure, remember, say, warn
+from reviewer.cli.client.follow import deadline_after, describe, follow, gate_option, status_line, timeout_option
+from reviewer.cli.client.job_summary import summarise_plan
+from reviewer.cli.client.options import find_file, label_options, labels_for, packing_options, root_option, stack_option
+from reviewer.cli.client.sender import Sender
 
 
 @click.command(cls=ClientCommand)
@@ -36,7 +36,7 @@ def submit(
     files_from: Path | None,
     exclude: tuple[str, ...],
     **given: str | None,
-) -> Outcome:
+) -> CommandResult:
     """Send a saved plan, or plan JSON, for review.
 
     PLAN is looked for in the current folder, then in DIR. --gate and --timeout imply --wait. Labels that are not
@@ -59,8 +59,8 @@ def submit(
     if wait or gate or timeout is not None:
         outcome = follow(client, plan, gate=gate, deadline=deadline_after(timeout))
     else:
-        say(standing(plan))
-        outcome = Outcome(plan)
+        say(status_line(plan))
+        outcome = CommandResult(plan)
     summarise_plan(outcome.document)
     return outcome
 

@@ -6,8 +6,8 @@ import time
 
 import click
 
-from reviewer.cli.client import Client, Unreachable
-from reviewer.cli.console import ClientCommand, Document, Exit, Outcome, remember, say, warn
+from reviewer.cli.client.connection import Client, Unreachable
+from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Exit, remember, say, warn
 
 ENDINGS = {
     "applied": Exit.DONE,
@@ -32,22 +32,22 @@ gate_option = click.option("--gate", is_flag=True, help="Wait only for the appro
 
 @click.command(cls=ClientCommand)
 @plan_id_argument
-def status(plan_id: int) -> Outcome:
+def status(plan_id: int) -> CommandResult:
     """Show a plan and where it stands. Exits 0 whatever its status."""
     plan = Client.from_environment().get(f"/plans/{plan_id}")
     describe(plan)
     say(f"Digest: {plan['digest']}")
     for key in plan["to_acknowledge"]:
         say(f"To acknowledge: {key}")
-    say(standing(plan))
-    return Outcome(plan)
+    say(status_line(plan))
+    return CommandResult(plan)
 
 
 @click.command(cls=ClientCommand)
 @plan_id_argument
 @timeout_option
 @gate_option
-def wait(plan_id: int, timeout: float | None, gate: bool) -> Outcome:
+def wait(plan_id: int, timeout: float | None, gate: bool) -> CommandResult:
     """Follow a plan and its apply log to the end.
 
     \b
@@ -94,17 +94,17 @@ def explain_obstacle(plan: Document) -> None:
         say(textwrap.indent(plan["not_appliable_fix"], "  ") + "\n", aside=True)
 
 
-def standing(plan: Document) -> str:
+def status_line(plan: Document) -> str:
     word, reason = plan["status"].replace("_", " ") + ".", plan["status_reason"]
     return f"Status: {word} {'' if reason.lower() == word else reason}".strip()
 
 
-def follow(client: Client, plan: Document, *, gate: bool = False, deadline: float = math.inf) -> Outcome:
+def follow(client: Client, plan: Document, *, gate: bool = False, deadline: float = math.inf) -> CommandResult:
     """Prints the log and each new status until there is an exit code. A server that is down is waited for."""
     remember(plan)
     if not (plan["appliable"] or gate or plan["status"] in ("no_changes", "failed")):
         say("Nothing will be deployed, so there is nothing to wait for. To wait for the approval alone, use --gate.")
-        return Outcome(plan, Exit.ERROR)
+        return CommandResult(plan, Exit.ERROR)
     path = f"/plans/{plan['id']}"
     after, said, pause, down = None, "", 0.2, False
     while True:
@@ -117,10 +117,10 @@ def follow(client: Client, plan: Document, *, gate: bool = False, deadline: floa
                 after, pause = line["id"], 0.2
             if page["next"] is not None:
                 continue
-            if standing(page) != said:
+            if status_line(page) != said:
                 plan, pause = client.poll(path, patience), 0.2
                 remember(plan)
-                said = standing(page)
+                said = status_line(page)
                 # It was read before these lines, which may already tell of the end.
                 if not (page["status"] == "applying" and page["items"]):
                     say(said)
@@ -128,14 +128,14 @@ def follow(client: Client, plan: Document, *, gate: bool = False, deadline: floa
             if (code := _ending(plan, gate)) is not None:
                 if code == Exit.NEEDS_RETRY:
                     say(f"When the cause is fixed, press Retry or run `reviewer apply {plan['id']}`, and wait again.")
-                return Outcome(plan, code)
+                return CommandResult(plan, code)
         except Unreachable as error:
             if not down:
                 say(f"{error.message} Still waiting.", aside=True)
             down = True
         if (left := deadline - time.monotonic()) <= 0:
             say(f"Timed out. The plan is not cancelled, and may still be applied: `reviewer wait {plan['id']}`.")
-            return Outcome(plan, Exit.TIMED_OUT)
+            return CommandResult(plan, Exit.TIMED_OUT)
         time.sleep(min(pause, left))
         pause = min(pause * 1.2, 3)
 

@@ -1,0 +1,1 @@
+"""The commands that run on the server, with its settings and database."""
