@@ -9,10 +9,10 @@ from reviewer.applies.models import Apply
 from reviewer.engine.prepare import Request
 from reviewer.engine.results import Check, Stop
 from reviewer.planfile.bundle import read_bundle
+from reviewer.planfile.digest import digest, file_hash
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.saved import read_saved_plan
 from reviewer.plans import artifacts
-from reviewer.plans.digest import digest, file_hash
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.pins import check_pin
 from reviewer.refusals import Conflict, Unavailable

@@ -11,9 +11,9 @@ from reviewer.accounts.principal import Principal
 from reviewer.analysis.analyze import Analysis
 from reviewer.audit.events import record
 from reviewer.planfile.appliable import obstacle, warnings
+from reviewer.planfile.digest import file_hash
 from reviewer.planfile.saved import engine_of
 from reviewer.plans import artifacts, reviews
-from reviewer.plans.digest import file_hash
 from reviewer.plans.lifecycle import advance, announce, move
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.pins import check_pin, pin

@@ -11,9 +11,9 @@ from reviewer.analysis.analyze import Analysis, analyze
 from reviewer.analysis.review import SourceInput
 from reviewer.planfile.agreement import check_agrees
 from reviewer.planfile.bundle import BundledFile, clean_root, in_modules, read_bundle
+from reviewer.planfile.digest import digest
 from reviewer.planfile.document import PlanDocument, check_size, read_plan
 from reviewer.planfile.saved import SavedPlan, read_saved_plan
-from reviewer.plans.digest import digest
 from reviewer.refusals import Invalid
 from reviewer.stacks.names import check_name
 from reviewer.typed_text import LABEL_LIMITS
