@@ -1,6 +1,7 @@
 """The one-time link that creates the first admin of a new installation."""
 
 from django.db import transaction
+from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from reviewer.accounts.models import Role, User
@@ -13,7 +14,8 @@ def setup_path() -> str | None:
     """None once anyone exists. People are never deleted, so the link cannot come back."""
     if User.objects.exists():
         return None
-    return f"/accounts/setup/{salted_hmac('first admin', '', algorithm='sha256').hexdigest()[:40]}/"
+    key = salted_hmac("first admin", "", algorithm="sha256").hexdigest()[:40]
+    return reverse("account_set_up", args=[key])
 
 
 def is_setup_path(path: str) -> bool:

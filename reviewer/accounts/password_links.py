@@ -2,6 +2,7 @@
 
 from django.conf import settings
 from django.contrib.auth.tokens import default_token_generator
+from django.urls import reverse
 
 from reviewer.accounts.models import User
 from reviewer.accounts.people import set_password
@@ -18,7 +19,8 @@ def issue_link(user: User, *, actor: Actor) -> str:
 
 
 def link_for(user: User) -> str:
-    return f"{settings.PUBLIC_URL}/accounts/password/{user.pk}/{default_token_generator.make_token(user)}/"
+    path = reverse("account_choose_password", args=[user.pk, default_token_generator.make_token(user)])
+    return settings.PUBLIC_URL + path
 
 
 def holder_of(user_id: int, key: str) -> User | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from reviewer.accounts.principal import Principal
@@ -77,7 +78,7 @@ def send_test(channel: Channel, *, by: Principal) -> None:
     """It goes through the outbox, so it also shows whether anything is delivering."""
     by.require_admin()
     body = f"{by.actor.name} sent this to try the channel {channel}."
-    post([channel], TEST, stack="", title="A test from Plan Reviewer", body=body, path="/", data={})
+    post([channel], TEST, stack="", title="A test from Plan Reviewer", body=body, path=reverse("inbox"), data={})
     record("channel.tested", f"Sent a test to the channel {channel}.", actor=by.actor, channel=channel.name)
 
 

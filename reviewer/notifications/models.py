@@ -5,6 +5,7 @@ import uuid
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 
 class Kind(models.TextChoices):
@@ -48,7 +49,7 @@ class Channel(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return f"/settings/channels/{self.pk}/"
+        return reverse("channel", args=[self.pk])
 
     @property
     def kinds_in_words(self) -> str:

@@ -24,8 +24,8 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 PASSWORD_SIGN_IN: bool = env.bool("PASSWORD_SIGN_IN", True)
-LOGIN_URL = "/accounts/login/"
-LOGIN_REDIRECT_URL = "/"
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "inbox"
 LOGOUT_REDIRECT_URL = LOGIN_URL
 # Also the longest that a change of groups at the identity provider goes unnoticed by an open browser.
 SESSION_COOKIE_AGE = env.number("SESSION_HOURS", 12, least=1) * 3600

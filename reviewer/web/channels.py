@@ -20,7 +20,6 @@ from reviewer.stacks.names import check_pattern
 from reviewer.web.access import admin_of, showing_refusals
 from reviewer.web.settings_forms import StackPatterns, form_page, posted
 
-LIST = "/settings/channels/"
 RECENT = 30
 
 
@@ -86,7 +85,7 @@ def add(request: HttpRequest) -> HttpResponse:
             form.add_error(None, f"{error} Nothing was saved.")
         else:
             messages.success(request, f"Added the channel {channel}. Send a test to see that it works.")
-            return _show_once(request, channel, secret) if secret else redirect(LIST)
+            return _show_once(request, channel, secret) if secret else redirect("channel_list")
     return render(request, "channels/form.html", {"form": form}, status=422 if form.errors else 200)
 
 
@@ -103,7 +102,7 @@ def edit(request: HttpRequest, channel_id: int) -> HttpResponse:
             channel.refresh_from_db()
         else:
             messages.success(request, f"Saved the channel {channel}.")
-            return redirect(LIST)
+            return redirect("channel_list")
     context = {"form": form, "channel": channel} | _recent(channel=channel)
     return render(request, "channels/form.html", context, status=422 if form.errors else 200)
 
@@ -113,7 +112,7 @@ def send_test(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
     channels.send_test(channel, by=admin)
     messages.info(request, f"A test for {channel} is in the outbox. Its result appears under Recent deliveries.")
-    return redirect(LIST)
+    return redirect("channel_list")
 
 
 @never_cache
@@ -130,7 +129,7 @@ def delete(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
     channels.delete_channel(channel, by=admin)
     messages.success(request, f"Deleted the channel {channel}.")
-    return redirect(LIST)
+    return redirect("channel_list")
 
 
 @require_POST
@@ -138,7 +137,7 @@ def send_again(request: HttpRequest, delivery_id: int) -> HttpResponse:
     admin, delivery = admin_of(request), get_object_or_404(Delivery, pk=delivery_id)
     with showing_refusals(request):
         channels.send_again(delivery, by=admin)
-    return redirect(LIST)
+    return redirect("channel_list")
 
 
 def _show_once(request: HttpRequest, channel: Channel, secret: str) -> HttpResponse:
@@ -158,11 +157,11 @@ def _recent(**only: Channel) -> dict[str, Any]:
 
 
 urlpatterns = [
-    path("settings/channels/", channel_list),
-    path("settings/channels/new/", add),
-    path("settings/channels/<int:channel_id>/", edit),
-    path("settings/channels/<int:channel_id>/test/", send_test),
-    path("settings/channels/<int:channel_id>/secret/", replace_secret),
-    path("settings/channels/<int:channel_id>/delete/", delete),
-    path("settings/channels/deliveries/<int:delivery_id>/retry/", send_again),
+    path("settings/channels/", channel_list, name="channel_list"),
+    path("settings/channels/new/", add, name="channel_new"),
+    path("settings/channels/<int:channel_id>/", edit, name="channel"),
+    path("settings/channels/<int:channel_id>/test/", send_test, name="channel_test"),
+    path("settings/channels/<int:channel_id>/secret/", replace_secret, name="channel_secret"),
+    path("settings/channels/<int:channel_id>/delete/", delete, name="channel_delete"),
+    path("settings/channels/deliveries/<int:delivery_id>/retry/", send_again, name="delivery_retry"),
 ]

@@ -137,10 +137,10 @@ def _download(chunks: Iterator[str] | Iterator[bytes], content_type: str, name: 
 
 
 urlpatterns = [
-    path("history/", outcomes),
-    path("history/resource/", resource),
-    path("history/events/", events),
-    path("history/export/", export),
-    path("history/public-key/", public_key),
-    path("plans/<int:plan_id>/evidence/", evidence),
+    path("history/", outcomes, name="history"),
+    path("history/resource/", resource, name="history_resource"),
+    path("history/events/", events, name="history_events"),
+    path("history/export/", export, name="history_export"),
+    path("history/public-key/", public_key, name="history_public_key"),
+    path("plans/<int:plan_id>/evidence/", evidence, name="plan_evidence"),
 ]

@@ -97,4 +97,4 @@ def _unanswered_trouble(plans: QuerySet[Plan]) -> QuerySet[Plan]:
     ).order_by("-pk")
 
 
-urlpatterns = [path("", inbox)]
+urlpatterns = [path("", inbox, name="inbox")]

@@ -81,7 +81,7 @@ def new_person(request: HttpRequest) -> HttpResponse:
             if settings.PASSWORD_SIGN_IN and not password:
                 return _show_link(request, user, link_for(user))
             messages.success(request, f"Added {user.username}.")
-            return redirect("/settings/people/")
+            return redirect("person_list")
     return render(request, "settings/person.html", {"form": form})
 
 
@@ -98,7 +98,7 @@ def person(request: HttpRequest, user_id: int) -> HttpResponse:
             change_user(user, actor=by.actor, **form.cleaned_data)
             recheck_approvals(by.actor)
             messages.success(request, f"Saved {user.username}.")
-            return redirect("/settings/" if user == by.user and user.role != Role.ADMIN else "/settings/people/")
+            return redirect("mfa_index" if user == by.user and user.role != Role.ADMIN else "person_list")
         user.refresh_from_db()
     context = {"form": form, "person": user, "second_factor": has_second_factor(user)}
     return render(request, "settings/person.html", context | {"passwords": settings.PASSWORD_SIGN_IN})
@@ -113,18 +113,19 @@ def new_link(request: HttpRequest, user_id: int) -> HttpResponse:
         if user == by.user:
             raise Conflict("Change your own password under Account. Nothing was changed.")
         return _show_link(request, user, issue_link(user, actor=by.actor))
-    return redirect(f"/settings/people/{user.pk}/")
+    return redirect("person", user.pk)
 
 
 @require_POST
-def act(request: HttpRequest, user_id: int, change: Callable[..., object], done: str) -> HttpResponse:
+def act(request: HttpRequest, user_id: int, name: str) -> HttpResponse:
+    change, done = ACTS[name]
     by = admin_of(request)
     user = get_object_or_404(User, pk=user_id)
     with showing_refusals(request):
         change(user, actor=by.actor)
         recheck_approvals(by.actor)
         messages.success(request, f"{done} {user.username}.")
-    return redirect(f"/settings/people/{user.pk}/")
+    return redirect("person", user.pk)
 
 
 def _show_link(request: HttpRequest, user: User, link: str) -> HttpResponse:
@@ -134,7 +135,7 @@ def _show_link(request: HttpRequest, user: User, link: str) -> HttpResponse:
 ACTS: dict[str, tuple[Callable[..., object], str]] = {
     "deactivate": (partial(change_user, is_active=False, suspended_by_sso=False), "Deactivated"),
     "reactivate": (partial(change_user, is_active=True, suspended_by_sso=False), "Reactivated"),
-    "reset-second-factor": (reset_second_factor, "Reset the second factor of"),
+    "reset_second_factor": (reset_second_factor, "Reset the second factor of"),
     "unlink": (unlink, "Unlinked single sign-on from"),
 }
 
@@ -142,12 +143,12 @@ urlpatterns = [
     *account.urlpatterns,
     *tokens.urlpatterns,
     *teams.urlpatterns,
-    path("settings/people/", people),
-    path("settings/people/new/", new_person),
-    path("settings/people/<int:user_id>/", person),
-    path("settings/people/<int:user_id>/password-link/", new_link),
+    path("settings/people/", people, name="person_list"),
+    path("settings/people/new/", new_person, name="person_new"),
+    path("settings/people/<int:user_id>/", person, name="person"),
+    path("settings/people/<int:user_id>/password-link/", new_link, name="person_password_link"),
     *(
-        path(f"settings/people/<int:user_id>/{name}/", act, {"change": change, "done": done})
-        for name, (change, done) in ACTS.items()
+        path(f"settings/people/<int:user_id>/{name.replace('_', '-')}/", act, {"name": name}, name=f"person_{name}")
+        for name in ACTS
     ),
 ]

@@ -52,4 +52,4 @@ def commit(request: HttpRequest, sha: str) -> HttpResponse:
     return render(request, "inbox/commit.html", context)
 
 
-urlpatterns = [path("plans/", every_plan), path("commits/<path:sha>/", commit)]
+urlpatterns = [path("plans/", every_plan, name="plan_list"), path("commits/<path:sha>/", commit, name="commit")]

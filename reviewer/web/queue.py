@@ -11,7 +11,6 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, include, path
 
 from reviewer.web.access import admin_of
-from reviewer.web.channels import LIST
 
 
 def _for_admins(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -27,7 +26,7 @@ def _for_admins(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse
             raise Http404("There is no such queue or job.") from error
         except RedisError:
             messages.error(request, "Redis does not answer. Notifications wait in the outbox until it does.")
-            return redirect(LIST)
+            return redirect("channel_list")
         # The Content-Security-Policy would block these, and each such handler only repeats a link.
         response.content = re.sub(rb' (onclick|style)="[^"]*"', b"", response.content)
         return response

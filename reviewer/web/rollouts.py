@@ -103,7 +103,7 @@ def _rollout_or_404(request: HttpRequest, rollout_id: int) -> Rollout:
 
 
 urlpatterns = [
-    path("rollouts/", rollout_list),
-    path("rollouts/<int:rollout_id>/", rollout_page),
-    *(path(f"rollouts/<int:rollout_id>/{act}/", steer, {"act": act}) for act in ACTS),
+    path("rollouts/", rollout_list, name="rollout_list"),
+    path("rollouts/<int:rollout_id>/", rollout_page, name="rollout"),
+    *(path(f"rollouts/<int:rollout_id>/{act}/", steer, {"act": act}, name=f"rollout_{act}") for act in ACTS),
 ]

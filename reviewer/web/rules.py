@@ -55,7 +55,7 @@ def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
             # A pattern matches itself, so it can stand for the stacks that no narrower rule covers.
             for warning in _warnings(pattern, policy_for(pattern)):
                 messages.warning(request, warning)
-            return redirect("/settings/rules/")
+            return redirect("rule_list")
     return render(request, "settings/rule.html", {"form": form, "rule": found})
 
 
@@ -65,7 +65,7 @@ def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
     found = get_object_or_404(Rule, pk=rule_id)
     stack_changes.delete_rule(found, by=by)
     messages.success(request, f"Deleted the rule for {found.pattern}.")
-    return redirect("/settings/rules/")
+    return redirect("rule_list")
 
 
 def _said(rule: Rule) -> dict[str, str]:
@@ -118,8 +118,8 @@ def _warnings(name: str, policy: Policy) -> list[str]:
 
 
 urlpatterns = [
-    path("settings/rules/", rules),
-    path("settings/rules/new/", rule),
-    path("settings/rules/<int:rule_id>/", rule),
-    path("settings/rules/<int:rule_id>/delete/", delete),
+    path("settings/rules/", rules, name="rule_list"),
+    path("settings/rules/new/", rule, name="rule_new"),
+    path("settings/rules/<int:rule_id>/", rule, name="rule"),
+    path("settings/rules/<int:rule_id>/delete/", delete, name="rule_delete"),
 ]

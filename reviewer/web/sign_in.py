@@ -98,6 +98,6 @@ urlpatterns = [
     path("accounts/logout/", LogoutView.as_view(), name="account_logout"),
     path("accounts/sso/", single_sign_on.start, PROVIDER, name="openid_connect_login"),
     path("accounts/sso/callback/", single_sign_on.finish, PROVIDER, name="openid_connect_callback"),
-    path("accounts/setup/<slug:key>/", set_up),
-    path("accounts/password/<int:user_id>/<slug:key>/", choose_password),
+    path("accounts/setup/<slug:key>/", set_up, name="account_set_up"),
+    path("accounts/password/<int:user_id>/<slug:key>/", choose_password, name="account_choose_password"),
 ]

@@ -124,14 +124,14 @@ def restore(stack: Stack, form: QueryDict, by: Principal) -> str:
 
 
 urlpatterns = [
-    path("stacks/", stacks_page),
-    path("stacks/<int:stack_id>/", stack_page),
-    path("stacks/<int:stack_id>/freeze/", freeze),
-    path("stacks/<int:stack_id>/unfreeze/", unfreeze),
-    path("stacks/<int:stack_id>/release/", release),
-    path("stacks/<int:stack_id>/dependencies/", set_dependencies),
-    path("stacks/<int:stack_id>/rename/", rename),
-    path("stacks/<int:stack_id>/repin/", repin),
-    path("stacks/<int:stack_id>/archive/", archive),
-    path("stacks/<int:stack_id>/restore/", restore),
+    path("stacks/", stacks_page, name="stack_list"),
+    path("stacks/<int:stack_id>/", stack_page, name="stack"),
+    path("stacks/<int:stack_id>/freeze/", freeze, name="stack_freeze"),
+    path("stacks/<int:stack_id>/unfreeze/", unfreeze, name="stack_unfreeze"),
+    path("stacks/<int:stack_id>/release/", release, name="stack_release"),
+    path("stacks/<int:stack_id>/dependencies/", set_dependencies, name="stack_dependencies"),
+    path("stacks/<int:stack_id>/rename/", rename, name="stack_rename"),
+    path("stacks/<int:stack_id>/repin/", repin, name="stack_repin"),
+    path("stacks/<int:stack_id>/archive/", archive, name="stack_archive"),
+    path("stacks/<int:stack_id>/restore/", restore, name="stack_restore"),
 ]

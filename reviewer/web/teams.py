@@ -54,7 +54,7 @@ def team(request: HttpRequest, team_id: int | None = None) -> HttpResponse:
             saved = save_team(found, by=by, **form.cleaned_data)
             recheck_approvals(by.actor)
             messages.success(request, f"Saved the team {saved}.")
-            return redirect("/settings/teams/")
+            return redirect("team_list")
     return render(request, "settings/team.html", {"form": form, "team": found})
 
 
@@ -66,12 +66,12 @@ def delete(request: HttpRequest, team_id: int) -> HttpResponse:
         delete_team(found, by=by)
         recheck_approvals(by.actor)
         messages.success(request, f"Deleted the team {found}.")
-    return redirect("/settings/teams/")
+    return redirect("team_list")
 
 
 urlpatterns = [
-    path("settings/teams/", teams),
-    path("settings/teams/new/", team),
-    path("settings/teams/<int:team_id>/", team),
-    path("settings/teams/<int:team_id>/delete/", delete),
+    path("settings/teams/", teams, name="team_list"),
+    path("settings/teams/new/", team, name="team_new"),
+    path("settings/teams/<int:team_id>/", team, name="team"),
+    path("settings/teams/<int:team_id>/delete/", delete, name="team_delete"),
 ]

@@ -72,12 +72,12 @@ def revoke(request: HttpRequest, token_id: int) -> HttpResponse:
     token = get_object_or_404(Token, Q() if by.is_admin else Q(user=by.user), pk=token_id)
     revoke_token(token, actor=by.actor)
     messages.success(request, f"Revoked the token {token.name}.")
-    return redirect("/settings/tokens/")
+    return redirect("token_list")
 
 
 urlpatterns = [
-    path("settings/tokens/", tokens),
-    path("settings/tokens/new/", new_token),
-    path("settings/tokens/new-ci/", new_token, {"for_ci": True}),
-    path("settings/tokens/<int:token_id>/revoke/", revoke),
+    path("settings/tokens/", tokens, name="token_list"),
+    path("settings/tokens/new/", new_token, name="token_new"),
+    path("settings/tokens/new-ci/", new_token, {"for_ci": True}, name="token_new_ci"),
+    path("settings/tokens/<int:token_id>/revoke/", revoke, name="token_revoke"),
 ]

@@ -55,13 +55,13 @@ def test_the_page_shows_the_rule_of_the_launch_and_which_approvals_counted(
     client.force_login(admin.user)
     page = client.get(f"/plans/{plan.pk}/evidence/").text
     for shown in (
-        "<dd>2</dd>",
+        "<dd> 2 </dd>",
         "aws_kms_key.*",
         "<strong>reviewer, second-reviewer</strong>",
         "Withdrawn",
         plan.digest,
     ):
-        assert shown in page
+        assert shown in " ".join(page.split())
     assert "Acknowledged <code>terraform_data.old</code>" in page
     assert "<b>" not in page
 

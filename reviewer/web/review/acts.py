@@ -30,7 +30,7 @@ def approve(request: HttpRequest, plan_id: int) -> HttpResponse:
             confirm_stack=request.POST.get("confirm_stack", ""),
         )
         if plan.status == Status.QUEUED:
-            return redirect(f"{plan.get_absolute_url()}apply/")
+            return redirect("plan_apply", plan.pk)
     return redirect(plan)
 
 
@@ -57,7 +57,7 @@ def comment(request: HttpRequest, plan_id: int) -> HttpResponse:
     plan = plan_or_404(request, plan_id)
     with keeping_draft(request, plan.get_absolute_url()):
         decisions.add_comment(plan, request.POST.get("comment", ""), by=principal_of(request))
-    return redirect(f"{plan.get_absolute_url()}timeline/")
+    return redirect("plan_timeline", plan.pk)
 
 
 @require_POST
@@ -65,7 +65,7 @@ def start(request: HttpRequest, plan_id: int) -> HttpResponse:
     plan = plan_or_404(request, plan_id)
     with showing_refusals(request):
         decisions.request_apply(plan, by=principal_of(request))
-    return redirect(f"{plan.get_absolute_url()}apply/")
+    return redirect("plan_apply", plan.pk)
 
 
 @require_POST
@@ -73,7 +73,7 @@ def cancel(request: HttpRequest, plan_id: int) -> HttpResponse:
     plan = plan_or_404(request, plan_id)
     with showing_refusals(request):
         interventions.cancel(plan, by=principal_of(request))
-    return redirect(f"{plan.get_absolute_url()}apply/" if plan.status == Status.APPLYING else plan)
+    return redirect("plan_apply" if plan.status == Status.APPLYING else "plan", plan.pk)
 
 
 @require_POST
@@ -89,4 +89,4 @@ def errored_state(request: HttpRequest, plan_id: int) -> HttpResponse:
             response = HttpResponse(state, content_type="application/octet-stream", headers=headers)
             add_never_cache_headers(response)
             return response
-    return redirect(f"{plan.get_absolute_url()}apply/")
+    return redirect("plan_apply", plan.pk)

@@ -1,10 +1,14 @@
 """The Source tab: what the configuration and its providers gained since the stack's last applied plan."""
 
+from typing import Any
+from urllib.parse import urlencode
+
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from reviewer.analysis.compare import FileDiff, SourceLine, compare_providers, diff_sources
 from reviewer.analysis.review import SourceFile
+from reviewer.plans.models import Plan
 from reviewer.plans.reviews import review_of, source_of
 from reviewer.plans.statuses import Status
 from reviewer.web.paging import number_in, render_batch, text_in, window
@@ -29,12 +33,7 @@ def source_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
     diffs = diff_sources(old_files, files)
     listed = [diff for diff in diffs if (diff.status == "same") == unchanged]
     hashes = {file.path: file.sha256 for file in (*old_files, *files)}
-    contexts = (
-        {"plan_page": plan_page, "baseline": baseline, "file": diff, "sha256": hashes[diff.path]}
-        | {"lines": lines[:LINES_ON_A_CARD], "cut": LINES_ON_A_CARD if len(lines) > LINES_ON_A_CARD else 0}
-        for diff in listed[start:]
-        for lines in [_lines_of(diff)]
-    )
+    contexts = (_file_card(plan_page, baseline, diff, hashes[diff.path]) for diff in listed[start:])
     shown = render_batch("plans/parts/file.html", contexts, start)
     comparable = baseline and plan.plan_file_hash and baseline.plan_file_hash
     return plan_page.render(
@@ -49,6 +48,20 @@ def source_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
         if baseline and comparable
         else [],
     )
+
+
+def _file_card(plan_page: PlanPage, baseline: Plan | None, diff: FileDiff, sha256: str) -> dict[str, Any]:
+    """Returns what the template needs to draw one file's card."""
+    lines = _lines_of(diff)
+    return {
+        "plan_page": plan_page,
+        "file": diff,
+        "action": {"added": "create", "changed": "update"}.get(diff.status, "read"),
+        "sha256": sha256,
+        "query": urlencode({"path": diff.path} | ({"with": baseline.pk} if baseline else {})),
+        "lines": lines[:LINES_ON_A_CARD],
+        "cut": LINES_ON_A_CARD if len(lines) > LINES_ON_A_CARD else 0,
+    }
 
 
 def _one_file(plan_page: PlanPage, path: str, old_files: list[SourceFile], files: list[SourceFile]) -> HttpResponse:

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from django import template
+from django.shortcuts import resolve_url
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -42,6 +43,8 @@ STATUS_LOOKS: dict[str, tuple[str, str]] = {
 FINDING_BADGES = {
     "unknown_action": Badge("danger", "Unknown action"),
     "data_loss": Badge("danger", "Data loss"),
+    "outage": Badge("danger", "Outage"),
+    "lockout": Badge("danger", "Lock-out"),
     "protection_lowered": Badge("warning", "Protection lowered"),
     "access_widened": Badge("warning", "Access widened"),
     "likely_rename": Badge("warning", "Likely rename"),
@@ -52,8 +55,9 @@ FINDING_BADGES = {
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: dict[str, Any], path: str, text: str, exact: bool = False) -> SafeString:
-    here = context["request"].path
+def nav_link(context: dict[str, Any], route: str, text: str, exact: bool = False) -> SafeString:
+    """Draws a link to a named route, marked as current on its page and, unless `exact`, on the pages below it."""
+    path, here = resolve_url(route), context["request"].path
     if here == path or (not exact and here.startswith(path)):
         return format_html('<a href="{}" aria-current="page">{}</a>', path, text)
     return format_html('<a href="{}">{}</a>', path, text)
