@@ -13,7 +13,7 @@ MAX_PATTERNS = 200
 
 
 class _Fits(Lookup):
-    """Many times quicker than a regular expression. SQLite's LIKE ignores case, so there it is GLOB."""
+    """Matches a pattern in SQL, many times quicker than a regular expression. SQLite's LIKE would ignore case."""
 
     prepare_rhs = False
 
@@ -25,7 +25,7 @@ class _Fits(Lookup):
 
 
 def matching(field: str, patterns: Iterable[str]) -> Q:
-    """The test of `reviewer.patterns.matches`, as a queryset filter."""
+    """Returns a queryset filter that makes the same test as `reviewer.patterns.matches`."""
     condition = Q(pk__in=[])
     for pattern in patterns:
         condition |= Q(_Fits(F(field), pattern)) if "*" in pattern else Q(**{field: pattern})
@@ -33,7 +33,7 @@ def matching(field: str, patterns: Iterable[str]) -> Q:
 
 
 def checked_stack_patterns(patterns: Iterable[str]) -> list[str]:
-    """Without repeats. A pattern that no stack's name could match is a typing mistake."""
+    """Returns the patterns without repeats, and refuses what is not a pattern at all."""
     unique = list(dict.fromkeys(patterns))
     if len(unique) > MAX_PATTERNS:
         raise Invalid(f"Give at most {MAX_PATTERNS} stack patterns. Nothing was changed.")
@@ -43,4 +43,16 @@ def checked_stack_patterns(patterns: Iterable[str]) -> list[str]:
                 f"{pattern[:80]!r} is not a stack pattern, which is a stack's name with up to five stars, "
                 "such as prod/*. Nothing was changed."
             )
+    return unique
+
+
+def matchable_stack_patterns(patterns: Iterable[str]) -> list[str]:
+    """Checks patterns that are about to be saved: it also refuses one that no stack's name could match."""
+    unique = checked_stack_patterns(patterns)
+    for pattern in unique:
+        parts = pattern.split("/")
+        if not all(re.match(r"[\w*]", part) for part in parts):
+            kept = [part.lstrip(".-") for part in parts if part.lstrip(".-")]
+            mended = "/".join([*kept, "*"] if pattern.endswith("/") or not kept else kept)
+            raise Invalid(f"No stack's name could match {pattern}. Did you mean {mended}? Nothing was changed.")
     return unique

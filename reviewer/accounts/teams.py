@@ -6,7 +6,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from reviewer.accounts.models import Team, User
-from reviewer.accounts.patterns import checked_stack_patterns
+from reviewer.accounts.patterns import matchable_stack_patterns
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.refusals import Conflict, Invalid
@@ -38,8 +38,8 @@ def save_team(
                 raise taken
             before = _described(team) if team.pk else None
             team.name, team.sso_groups = name, list(dict.fromkeys(sso_groups))
-            team.view_stacks = checked_stack_patterns(view_stacks)
-            team.approve_stacks = checked_stack_patterns(approve_stacks)
+            team.view_stacks = matchable_stack_patterns(view_stacks)
+            team.approve_stacks = matchable_stack_patterns(approve_stacks)
             team.save()
             team.members.set(members)
             if (after := _described(team)) != before:

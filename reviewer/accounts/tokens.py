@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from reviewer.accounts.models import Token, User
-from reviewer.accounts.patterns import checked_stack_patterns
+from reviewer.accounts.patterns import matchable_stack_patterns
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.refusals import Forbidden, Invalid
@@ -27,7 +27,7 @@ def issue_token(
         raise Invalid("A token's name is 1 to 100 printable characters.")
     if user and not user.is_active:
         raise Invalid(f"{user.username} is deactivated, so their token would not work. Nothing was changed.")
-    stacks = checked_stack_patterns(stacks)
+    stacks = matchable_stack_patterns(stacks)
     secret = f"rvw_{secrets.token_urlsafe(32)}"
     token = Token.objects.create(name=name, hash=_hash(secret), user=user, stacks=stacks, expires_at=expires_at)
     expiry = expires_at.isoformat() if expires_at else None
