@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 tools = $(foreach group,$(1),.tools/$(group)/installed)
 TEST_TOOLS := .venv/dev $(call tools,engines providers services checkers)
 
-.PHONY: install demo test test-postgres test-aws faults lint bench screenshots
+.PHONY: install demo test test-postgres test-aws test-schemas faults lint bench screenshots
 .PRECIOUS: .tools/%/installed
 
 install: .venv/installed
@@ -30,6 +30,9 @@ test-postgres: $(TEST_TOOLS)
 
 test-aws: $(TEST_TOOLS) $(call tools,aws)
 	$(BIN)/pytest -q -n 2 -m aws tests/engine/test_aws.py $(ARGS)
+
+test-schemas: .venv/dev $(call tools,engines aws clouds)
+	$(BIN)/pytest -q -m schemas tests/analysis/test_schemas.py $(ARGS)
 
 faults: $(TEST_TOOLS)
 	$(BIN)/python -m tests.faults --plans $(FAULT_PLANS) $(ARGS)

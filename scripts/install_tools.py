@@ -16,6 +16,10 @@ GROUPS = {
     "services": ["postgresql", "redis-server"],
     "checkers": ["docker-compose", "actionlint", "terragrunt"],
     "aws": ["terraform-provider-aws ==6.46.0"],
+    "clouds": [
+        f"terraform-provider-{each}"
+        for each in ("azurerm ==4.74.0", "azuread ==3.8.0", "google ==7.33.0", "kubernetes ==3.1.0", "helm ==3.1.2")
+    ],
 }
 
 
