@@ -53,7 +53,7 @@ def test_the_page_shows_the_rule_of_the_launch_and_which_approvals_counted(
     ended(plan, reviewer, second_reviewer)
     set_rule("prod/*", {"approvals": 5}, by=admin)
     client.force_login(admin.user)
-    page = client.get(f"/plans/{plan.pk}/evidence/").text
+    page = " ".join(client.get(f"/plans/{plan.pk}/evidence/").text.split())
     for shown in (
         "<dd> 2 </dd>",
         "aws_kms_key.*",
@@ -61,7 +61,7 @@ def test_the_page_shows_the_rule_of_the_launch_and_which_approvals_counted(
         "Withdrawn",
         plan.digest,
     ):
-        assert shown in " ".join(page.split())
+        assert shown in page
     assert "Acknowledged <code>terraform_data.old</code>" in page
     assert "<b>" not in page
 
