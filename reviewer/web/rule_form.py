@@ -7,7 +7,7 @@ from django import forms
 from reviewer.accounts.models import Team
 from reviewer.refusals import Invalid
 from reviewer.stacks.models import DriftScope
-from reviewer.stacks.rules import check_one_pattern
+from reviewer.stacks.rule_patterns import check_one_pattern
 from reviewer.web.settings_forms import Lines
 
 SECTIONS = {
