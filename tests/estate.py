@@ -11,6 +11,7 @@ from reviewer.accounts.models import Team, Token, User
 from reviewer.accounts.people import add_user
 from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import issue_token
+from reviewer.applies.models import WorkerToken
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.notifications import channels
 from reviewer.notifications.models import Delivery
@@ -97,6 +98,7 @@ def build():
         "team_id": Team.objects.create(name="spare").pk,
         "user_id": add_user("colleague", role="reviewer", actor=COMMAND_LINE).pk,
         "token_id": Token.objects.get(name="owner").pk,
+        "worker_token_id": WorkerToken.objects.create(name="spare", pool="default").pk,
         "channel_id": channel.pk,
         "delivery_id": Delivery.objects.get().pk,
         "key": "not-the-key",

@@ -2,12 +2,13 @@
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
-from django.urls import URLPattern, path, re_path
+from django.urls import URLPattern, include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
 from reviewer.api.access import token_or_session
 from reviewer.api.root import api
+from reviewer.worker.protocol import ROUTE
 
 
 @login_not_required
@@ -26,4 +27,8 @@ for _route in _routes:
     else:
         login_not_required(_route.callback)
 
-urlpatterns = [path("v1/", (_routes, _app, _namespace)), re_path("", no_such_route)]
+urlpatterns = [
+    path("v1/", (_routes, _app, _namespace)),
+    path(f"{ROUTE}/", include("reviewer.api.worker")),
+    re_path("", no_such_route),
+]

@@ -1,67 +1,298 @@
-"""Carries one attempt from its claim to its result, or on from wherever an earlier worker left it."""
+"""The server's half of an apply: what each call of a worker does in the database. See `worker/apply.py`."""
 
-import logging
-from functools import partial
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import UUID
 
+import msgspec
 from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from reviewer.applies import records
-from reviewer.applies.models import Apply
-from reviewer.applies.verification import verified_request
-from reviewer.engine.job import Job
-from reviewer.engine.prepare import prepare
-from reviewer.engine.results import Stop
+from reviewer.applies import workers
+from reviewer.applies.models import Apply, LogLine, ResourceResult, WorkerToken
+from reviewer.audit.events import record
+from reviewer.engine import results
+from reviewer.engine.results import ApplyResult, Check, Progress, Stop, StopKind
 from reviewer.plans import artifacts
-from reviewer.plans.models import Artifact
-from reviewer.plans.next_status import NextStatus
+from reviewer.plans.approvals import approval_status
+from reviewer.plans.lifecycle import advance, move, set_status, update
+from reviewer.plans.models import Artifact, Hold, Plan
+from reviewer.plans.next_status import NextStatus, next_status
+from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
+from reviewer.refusals import Unavailable
+from reviewer.stacks.locking import locked
+from reviewer.stacks.models import Stack
+from reviewer.stacks.rules import Policy, policy_for
+from reviewer.worker import verification
+from reviewer.worker.protocol import Assignment, Heartbeat, HeartbeatReply, PinnedBackend, UnknownJob, Unreachable
 
-logger = logging.getLogger(__name__)
+WORKER_LOST = "The worker was lost, or failed, before the launch. Nothing was changed. Retry."
 
 
-def carry_out(attempt: Apply, job: Job) -> None:
-    """If this raises, the job's folder stays, and `take_over` finishes the record."""
-    on_check = partial(records.record_check, attempt)
+@contextmanager
+def needs_database() -> Iterator[None]:
+    """Raise Unreachable while the database is away, so that the call is repeated on a new connection."""
     try:
-        request = verified_request(attempt, job.inbox(), on_check)
-        prepare(job, request, on_check=on_check, should_stop=partial(_is_called_off, attempt))
-    except Stop as stop:
-        due = records.retry(stop.reason) if stop.kind == "retry" else NextStatus(Status(stop.kind), stop.reason)
-        records.record_stop(attempt, due)
-    else:
-        if records.record_launch(attempt):
-            job.launch(time_limit=settings.APPLY_TIME_LIMIT_SECONDS)
-            _follow(attempt, job)
-    logger.info("Plan %s of %s: %s", attempt.plan, attempt.plan.stack, attempt.plan.status)
+        yield
+    except (OperationalError, InterfaceError) as error:
+        connection.close()
+        raise Unreachable("The server cannot use its database.") from error
 
 
-def take_over(attempt: Apply, job: Job) -> None:
-    """Nothing is ever launched from here."""
+class DatabaseServer:
+    """Implements `worker.protocol.Server` for one worker. With a token, it reaches only that token's attempts."""
+
+    def __init__(self, worker: str, pool: str, token: WorkerToken | None = None) -> None:
+        self.worker, self.pool, self.token = worker, pool, token
+
+    @needs_database()
+    def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        workers.note_alive(self.worker, self.pool, self.token, beat)
+        attended = self._attempts().filter(job__in=beat.jobs)
+        workers.note_attended(attended)
+        given_up = Q(launched_at=None, finished_at__isnull=False)
+        cancel = attended.filter(given_up | ~Q(cancelled_by=""))
+        queued = workers.plans_to_offer(self.worker, self.pool) if beat.state == "working" else []
+        return HeartbeatReply(self.pool, list(cancel.values_list("job", flat=True)), queued)
+
+    @needs_database()
+    def claim(self, job: UUID, plan_id: int) -> Assignment | None:
+        """Of all who claim a plan, one gets an attempt. The rules are checked again here."""
+        plan = Plan.objects.filter(pk=plan_id).first()
+        if plan is None:
+            return None
+        with locked(plan):
+            if Apply.objects.filter(job=job).exists():
+                claimed = self._attempts().filter(job=job, plan=plan, finished_at=None, launched_at=None).first()
+                return assignment_for(claimed) if claimed else None
+            policy = policy_for(plan.stack.name)
+            if plan.status != Status.QUEUED or policy.pool != self.pool:
+                return None
+            attempt = Apply(plan=plan, stack=plan.stack, job=job, worker=self.worker, token=self.token)
+            advance(plan, actor=attempt.actor)
+            if plan.status != Status.QUEUED:
+                return None
+            move(
+                plan, Status.APPLYING, "Checking that nothing has changed since the plan was made.", actor=attempt.actor
+            )
+            attempt.plan_file_hash = plan.plan_file_hash
+            attempt.started_at = attempt.heartbeat_at = plan.status_at
+            _save_with_rules(attempt, policy)
+            return assignment_for(attempt)
+
+    @needs_database()
+    def fetch(self, job: UUID, kind: str, target: Path) -> None:
+        attempt = self._attempt(job)
+        if attempt.finished_at or attempt.launched_at:
+            raise Stop("cancelled", "The attempt is past its checks.")
+        artifact = _uploaded(attempt.plan).filter(kind=kind).first()
+        if artifact is None:
+            raise verification.failed("The plan's files are no longer stored.")
+        try:
+            artifacts.restore(artifact, target)
+        except artifacts.DamagedArtifact as error:
+            raise verification.failed(str(error)) from error
+        except Unavailable as error:
+            where = "server" if self.token else "worker"
+            raise Stop("retry", f"{error} Nothing was changed. Fix that on the {where} and retry.") from error
+
+    @needs_database()
+    def check(self, job: UUID, check: Check) -> None:
+        stored = msgspec.json.decode(msgspec.json.encode(check))
+        with self._locked(job) as attempt:
+            if not (stored in attempt.checks or attempt.finished_at or attempt.launched_at):
+                attempt.checks.append(stored)
+                attempt.save(update_fields=["checks"])
+                _log(attempt, [results.LogLine("info" if check.passed else "error", f"{check.name}: {check.detail}")])
+
+    @needs_database()
+    def stop(self, job: UUID, kind: StopKind, reason: str) -> None:
+        with self._locked(job) as attempt:
+            if not (attempt.finished_at or attempt.launched_at):
+                _end_unlaunched(attempt, _retry(reason) if kind == "retry" else NextStatus(Status(kind), reason))
+
+    @needs_database()
+    def launch(self, job: UUID) -> bool:
+        """Ask the rules once more, since the checks can take minutes, and record the launch before it happens."""
+        with self._locked(job) as attempt:
+            if attempt.outcome:
+                return False
+            plan = attempt.plan
+            policy = policy_for(plan.stack.name)
+            due = next_status(plan, policy)
+            if due.status == Status.QUEUED and policy.pool != attempt.policy["pool"]:
+                due = NextStatus(
+                    Status.APPROVED, f"The stack was moved to the pool {policy.pool}. Nothing was changed."
+                )
+            allowed = due.status == Status.QUEUED and not attempt.cancelled_by
+            if attempt.launched_at:
+                return allowed  # A repeat. The engine may be running, so only `finish` can end the attempt now.
+            if not allowed:
+                _end_unlaunched(attempt, due)
+                return False
+            attempt.launched_at = timezone.now()
+            _save_with_rules(attempt, policy)
+            update(plan, status_reason="The engine is applying the plan.")
+            facts = {name: getattr(attempt, name) for name in ("plan_file_hash", "approvers", "policy", "checks")}
+            summary = "Passed every check and launched the apply."
+            record("apply.launched", summary, actor=attempt.actor, stack=plan.stack, plan_id=plan.pk, **facts)
+            return True
+
+    @needs_database()
+    def progress(self, job: UUID, start: int, progress: Progress) -> int:
+        """The offset is stored with the lines, so that no line is logged twice and none is skipped."""
+        attempt = self._attempt(job)
+        with transaction.atomic():
+            at_start = Apply.objects.filter(pk=attempt.pk, output_offset=start, concluded=False)
+            if at_start.update(output_offset=progress.offset):
+                _log(attempt, progress.lines)
+                _store_results(attempt, progress.results)
+                return progress.offset
+        attempt.refresh_from_db()
+        return progress.offset if attempt.concluded else attempt.output_offset
+
+    @needs_database()
+    def finish(self, job: UUID, result: ApplyResult) -> None:
+        """Also ends an attempt that was taken for interrupted, even after its stack was released."""
+        with self._locked(job) as attempt:
+            if attempt.concluded or not attempt.launched_at:
+                return
+            _log(attempt, result.lines)
+            if result.errored_state is not None:
+                _store_errored_state(attempt.plan, result.errored_state)
+            if result.kind == "failed":
+                attempt.results.filter(state=ResourceResult.State.RUNNING).update(state=ResourceResult.State.FAILED)
+            if not attempt.finished_at:  # After a release, later applies may know the stack better.
+                _note_state(attempt, result)
+            if result.kind == "retry" and not attempt.output_offset and attempt.plan.status == Status.APPLYING:
+                # The engine never started, and the job's folder now forbids that it ever does.
+                attempt.launched_at = None
+                _end_unlaunched(attempt, _retry(result.reason))
+            else:
+                _end(attempt, _status_after(attempt, result))
+
+    @needs_database()
+    def resume(self, job: UUID) -> int | None:
+        self.stop(job, "retry", WORKER_LOST)
+        attempt = self._attempt(job)
+        workers.note_attended(self._attempts().filter(job=job))
+        return None if attempt.concluded else attempt.output_offset
+
+    def _attempts(self) -> QuerySet[Apply]:
+        return Apply.objects.filter(token=self.token) if self.token else Apply.objects.all()
+
+    def _attempt(self, job: UUID) -> Apply:
+        if attempt := self._attempts().filter(job=job).first():
+            return attempt
+        raise UnknownJob(f"This worker has claimed no job {job}.")
+
+    @contextmanager
+    def _locked(self, job: UUID) -> Iterator[Apply]:
+        with locked(self._attempt(job)) as attempt:
+            attempt.plan.stack = attempt.stack
+            yield attempt
+
+
+def assignment_for(attempt: Apply) -> Assignment:
+    """Gather all that the worker is told about a plan that it has claimed."""
+    plan, stack = attempt.plan, attempt.stack
+    return Assignment(
+        stack=plan.submitted_as,
+        root=plan.root,
+        digest=plan.digest,
+        plan_file_hash=plan.plan_file_hash,
+        artifacts=sorted(_uploaded(plan).values_list("kind", flat=True)),
+        approvers=attempt.approvers,
+        pinned_backend=PinnedBackend(stack.backend_type, stack.backend_location, stack.workspace),
+        pinned_lineage=stack.lineage,
+        drift_scope=attempt.policy["drift_scope"],
+        drift_ignore=attempt.policy["drift_ignore"],
+    )
+
+
+def give_up(attempt: Apply) -> None:
+    """Record that the worker of a locked attempt is lost. A launched one stays open: its engine may be running."""
     if not attempt.launched_at:
-        records.record_stop(attempt, records.retry(records.WORKER_LOST))
-    elif not attempt.concluded:
-        logger.info("Following the apply of plan %s, which %s launched.", attempt.plan, attempt.worker)
-        _follow(attempt, job)
+        _end_unlaunched(attempt, _retry(WORKER_LOST))
+        return
+    attempt.outcome = Status.INTERRUPTED
+    attempt.reason = (
+        f"The worker {attempt.worker} went silent after the launch, so the outcome is unknown. The engine may still "
+        "be running. Restart the worker to record the result; otherwise inspect the state and release the stack."
+    )
+    attempt.save(update_fields=["outcome", "reason"])
+    move(attempt.plan, Status.INTERRUPTED, attempt.reason, actor=attempt.actor)
 
 
-def _follow(attempt: Apply, job: Job) -> None:
-    while (outcome := job.outcome()) is None:
-        if Apply.objects.filter(pk=attempt.pk).exclude(cancelled_by="").exists():
-            job.cancel()
-        job.wait(0.5)
-        _copy_output(attempt, job)
-    _copy_output(attempt, job)
-    errored_state = None
-    if outcome.errored_state is not None:
-        (path := job.inbox() / "errored.tfstate").write_bytes(outcome.errored_state)
-        errored_state = artifacts.store(Artifact.Kind.ERRORED_STATE, path)
-    records.record_outcome(attempt, outcome, errored_state)
+def _retry(reason: str) -> NextStatus:
+    return NextStatus(Status.APPROVED, reason, Hold.RETRY)
 
 
-def _copy_output(attempt: Apply, job: Job) -> None:
-    while (progress := job.read(attempt.output_offset)).offset != attempt.output_offset:
-        records.record_progress(attempt, progress)
+def _status_after(attempt: Apply, result: ApplyResult) -> NextStatus:
+    if result.kind == "retry":
+        return NextStatus(Status.FAILED, f"{result.reason} A saved plan is launched only once, so plan again.")
+    by = f" Cancelled by {attempt.cancelled_by}." if result.cancelled and attempt.cancelled_by else ""
+    return NextStatus(Status(result.kind), result.reason + by)
 
 
-def _is_called_off(attempt: Apply) -> bool:
-    return not Apply.objects.filter(pk=attempt.pk, finished_at=None, cancelled_by="").exists()
+def _end_unlaunched(attempt: Apply, due: NextStatus) -> None:
+    """End an attempt whose engine never started. A person's cancel outranks whatever else stopped it."""
+    if attempt.cancelled_by:
+        reason = f"Cancelled by {attempt.cancelled_by} before the launch. Nothing was changed."
+        due = NextStatus(Status.CANCELLED, reason)
+    _end(attempt, due)
+
+
+def _end(attempt: Apply, due: NextStatus) -> None:
+    attempt.outcome, attempt.reason, attempt.concluded = due.status, due.reason, True
+    attempt.finished_at = attempt.finished_at or timezone.now()
+    attempt.save(update_fields=["outcome", "reason", "concluded", "finished_at", "launched_at"])
+    set_status(attempt.plan, due, actor=attempt.actor)
+    advance(attempt.plan)
+
+
+def _save_with_rules(attempt: Apply, policy: Policy) -> None:
+    """Save the attempt, with the rules in force and the approvals that count under them."""
+    attempt.policy = msgspec.to_builtins(policy)
+    attempt.approvers = [user.username for user in approval_status(attempt.plan, policy).approvers]
+    attempt.save()
+
+
+def _uploaded(plan: Plan) -> QuerySet[Artifact]:
+    return plan.artifacts.exclude(kind=Artifact.Kind.ERRORED_STATE)
+
+
+def _log(attempt: Apply, lines: Iterable[results.LogLine]) -> None:
+    rows = (LogLine(apply=attempt, level=line.level, text=line.text) for line in lines)
+    LogLine.objects.bulk_create(rows, batch_size=1000)
+
+
+def _store_results(attempt: Apply, reported: Iterable[results.ResourceResult]) -> None:
+    """Update the rows of the changes that were running, and add rows for the others."""
+    latest = {(each.address, each.action): each for each in reported}
+    running = attempt.results.filter(state=ResourceResult.State.RUNNING)
+    for row in running:
+        if result := latest.pop((row.address, row.action), None):
+            running.filter(pk=row.pk).update(state=result.state, seconds=result.seconds)
+    rows = (ResourceResult(apply=attempt, **msgspec.structs.asdict(each)) for each in latest.values())
+    ResourceResult.objects.bulk_create(rows, batch_size=1000)
+
+
+def _store_errored_state(plan: Plan, state: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file:
+        Path(file.name).write_bytes(state)
+        artifact = artifacts.store(Artifact.Kind.ERRORED_STATE, Path(file.name))
+    artifact.plan = plan
+    artifact.save()
+
+
+def _note_state(attempt: Apply, result: ApplyResult) -> None:
+    """Keep what the apply showed of the stack's state: its lineage, and whether it holds resources."""
+    pin_lineage(attempt.stack, result.lineage, actor=attempt.actor)
+    if result.has_resources is not None or result.kind == "interrupted":
+        Stack.objects.filter(pk=attempt.stack_id).update(has_resources=result.has_resources is not False)

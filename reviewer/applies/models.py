@@ -5,11 +5,33 @@ import uuid
 from django.db import models
 from django.db.models import Q
 
+from reviewer.audit.events import Actor
 from reviewer.plans.models import Plan
 from reviewer.stacks.models import Stack
 
 
+class WorkerToken(models.Model):
+    """Lets workers claim the plans of one pool over HTTPS, and report on what they claimed."""
+
+    name = models.CharField(max_length=50)
+    pool = models.CharField(max_length=50)
+    hash = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"], condition=Q(revoked_at=None), name="one_worker_token_for_each_name"
+            )
+        ]
+
+
 class Worker(models.Model):
+    """A worker that has sent a heartbeat. One without a token is a Celery worker."""
+
+    token = models.ForeignKey(WorkerToken, null=True, on_delete=models.PROTECT, related_name="workers")
     name = models.CharField(max_length=200, unique=True)
     pool = models.CharField(max_length=50)
     engines = models.JSONField(default=list)  # [{"name": "opentofu", "version": "1.11.5"}]
@@ -27,6 +49,7 @@ class Apply(models.Model):
     plan_file_hash = models.CharField(max_length=64)
     job = models.UUIDField(default=uuid.uuid4, unique=True)  # Names the working folder.
     worker = models.CharField(max_length=200)
+    token = models.ForeignKey(WorkerToken, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
     policy = models.JSONField()  # The rules in force when it was claimed.
     approvers = models.JSONField()
     checks = models.JSONField(default=list)  # [{"name": …, "passed": …, "detail": …, "ignored": […]}]
@@ -38,6 +61,7 @@ class Apply(models.Model):
     concluded = models.BooleanField(default=False)  # All that its folder holds is recorded, so the folder can go.
     started_at = models.DateTimeField()
     heartbeat_at = models.DateTimeField()
+    missed_at = models.DateTimeField(null=True)  # When a sweep found the heartbeat overdue. The next one clears it.
     launched_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
@@ -51,6 +75,10 @@ class Apply(models.Model):
                 fields=["plan_file_hash"], condition=Q(launched_at__isnull=False), name="launched_at_most_once"
             ),
         ]
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("worker", self.worker)
 
 
 class LogLine(models.Model):

@@ -1,19 +1,17 @@
 """The periodic sweep, which makes up for lost messages, lost workers and the passing of time."""
 
-from collections import defaultdict
 from datetime import timedelta
 
 from django.db.models import Q
 from django.utils import timezone
 
+from reviewer.applies.attempts import give_up
 from reviewer.applies.models import Apply, Worker
-from reviewer.applies.records import record_silence
-from reviewer.applies.workers import free_places, live_workers, silent_since
-from reviewer.plans.lifecycle import advance_all, announce, send_to_pool, update
+from reviewer.applies.workers import free_places, live_workers, queued_plans, send_to_pool, silent_since
+from reviewer.plans.lifecycle import advance_all, announce, update
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.stacks.locking import locked
-from reviewer.stacks.rules import all_rules, policy_for
 
 # A plan is about to expire in the last tenth of its time, or the last two hours if that is less.
 LONGEST_NOTICE = timedelta(hours=2)
@@ -28,23 +26,26 @@ def sweep() -> None:
 
 
 def notice_lost_workers() -> None:
-    silent = Apply.objects.filter(finished_at=None, outcome="", heartbeat_at__lt=silent_since())
-    for attempt in silent.select_related("plan"):
-        with locked(attempt.plan) as plan:
-            if current := silent.filter(pk=attempt.pk).first():
-                current.plan = plan
-                record_silence(current)
-    Worker.objects.filter(seen_at__lt=timezone.now() - timedelta(hours=1)).delete()
+    """Give up the attempts whose worker has been silent for the whole timeout.
+
+    An old heartbeat is not enough, since it may be the database or the server that was away. So the sweep first marks
+    the attempt as missed, and the worker then has half the timeout to be heard.
+    """
+    now, half_ago = timezone.now(), silent_since(1 / 2)
+    running = Apply.objects.filter(finished_at=None, outcome="")
+    running.filter(heartbeat_at__lt=half_ago, missed_at=None).update(missed_at=now)
+    lost = running.filter(missed_at__lt=half_ago)
+    for attempt in lost:
+        with locked(attempt):
+            if lost.filter(pk=attempt.pk).exists():
+                give_up(attempt)
+    Worker.objects.filter(seen_at__lt=now - timedelta(hours=1)).delete()
 
 
 def resend_queued() -> None:
-    """A second message is harmless. None is sent that no worker is free to read, or they would pile up."""
-    rules = all_rules()
-    pools: dict[str, list[Plan]] = defaultdict(list)
-    for plan in Plan.objects.filter(status=Status.QUEUED).select_related("stack").order_by("status_at"):
-        pools[policy_for(plan.stack.name, rules).pool].append(plan)
-    for pool, plans in pools.items():
-        if free_places(list(live_workers().filter(pool=pool, stopping=False))):
+    """Send each queued plan again, but only if a Celery worker is free to read it, or messages would pile up."""
+    for pool, plans in queued_plans().items():
+        if free_places(list(live_workers().filter(pool=pool, stopping=False, token=None))):
             for plan in plans:
                 send_to_pool(plan, pool)
 

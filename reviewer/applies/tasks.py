@@ -2,34 +2,39 @@
 
 import time
 
+from celery.signals import worker_shutting_down
+
 from reviewer.applies import sweep as sweeping
-from reviewer.applies.attempts import carry_out
-from reviewer.applies.keeper import Keeper
-from reviewer.applies.records import claim
-from reviewer.applies.workers import capable_workers
+from reviewer.applies.attempts import needs_database
+from reviewer.applies.workers import queue_of, send_to_pool, should_take
 from reviewer.celery import app, send_after_commit
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
+from reviewer.stacks.rules import policy_for
+from reviewer.worker.running import RunningWorker
 
 MOST_PASSES = 10
 
 
-@app.task(name="reviewer.apply")  # type: ignore[untyped-decorator]
-def apply(plan_id: int, passes: int = 0) -> None:
-    keeper = Keeper.current
-    plan = Plan.objects.filter(pk=plan_id, status=Status.QUEUED).first()
-    if plan is None:
-        return
-    capable = [worker.name for worker in capable_workers(plan, keeper.pool)]
-    if keeper.stopping or (capable and keeper.name not in capable):
-        # Pass it on to a worker that has the engine. If none reads it soon, the sweep sends it again.
-        if passes < MOST_PASSES:
+def register_apply_task(worker: RunningWorker, name: str, pool: str) -> None:
+    """Make Celery hand the plans that its messages name to this worker."""
+    worker_shutting_down.connect(lambda **details: setattr(worker, "stopping", True), weak=False)
+
+    @app.task(name="reviewer.apply", lazy=False)  # type: ignore[untyped-decorator]
+    @needs_database()
+    def apply(plan_id: int, passes: int = 0) -> None:
+        plan = Plan.objects.filter(pk=plan_id, status=Status.QUEUED).first()
+        if plan is None:
+            return
+        wanted_pool = policy_for(plan.stack.name).pool
+        if wanted_pool != pool:
+            send_to_pool(plan, wanted_pool)
+        elif not worker.stopping and should_take(name, plan, pool):
+            worker.apply(plan_id)
+        elif passes < MOST_PASSES:
+            # Pass it on to another worker. If none reads it soon, the sweep sends it again.
             time.sleep(0.2)
-            send_after_commit("reviewer.apply", plan_id, passes + 1, queue=f"applies.{keeper.pool}")
-        return
-    with keeper.new_job() as (job_id, job):
-        if attempt := claim(plan, job_id, worker=keeper.name, pool=keeper.pool):
-            carry_out(attempt, job)
+            send_after_commit("reviewer.apply", plan_id, passes + 1, queue=queue_of(pool))
 
 
 @app.task(name="reviewer.sweep")  # type: ignore[untyped-decorator]

@@ -1,21 +1,49 @@
-"""Which workers are there, and whether one of them can take a plan."""
+"""Which workers are there, and which of them gets a plan."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
+import msgspec
 from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from reviewer.applies.models import Apply, Worker
+from reviewer.applies.models import Apply, Worker, WorkerToken
+from reviewer.celery import send_after_commit
 from reviewer.engine.binaries import TITLES
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import WAITING, Status
-from reviewer.stacks.rules import policy_for
+from reviewer.stacks.rules import all_rules, policy_for
+from reviewer.worker.protocol import Heartbeat
 
 
-def silent_since() -> datetime:
-    """A heartbeat older than this is lost."""
-    return timezone.now() - timedelta(seconds=settings.WORKER_TIMEOUT_SECONDS)
+def silent_since(share_of_timeout: float = 1) -> datetime:
+    """Return the time before which a heartbeat is too old."""
+    return timezone.now() - timedelta(seconds=settings.WORKER_TIMEOUT_SECONDS * share_of_timeout)
+
+
+def note_alive(name: str, pool: str, token: WorkerToken | None, beat: Heartbeat) -> None:
+    """Keep the worker's row up to date. Heartbeats come every second, so most of them write nothing."""
+    if beat.state == "stopped":
+        Worker.objects.filter(name=name, token=token).delete()
+        return
+    facts = {
+        "token": token,
+        "pool": pool,
+        "engines": msgspec.to_builtins(beat.engines),
+        "concurrency": beat.concurrency,
+        "stopping": beat.state == "stopping",
+    }
+    if not Worker.objects.filter(name=name, seen_at__gte=silent_since(1 / 12), **facts).exists():
+        facts["seen_at"] = timezone.now()
+        Worker.objects.update_or_create(facts, facts | {"started_at": timezone.now()}, name=name)
+
+
+def note_attended(attempts: QuerySet[Apply]) -> None:
+    """Record that a worker is attending to these attempts."""
+    overdue = attempts.filter(finished_at=None, heartbeat_at__lt=silent_since(1 / 12))
+    if overdue.exists():
+        overdue.update(heartbeat_at=timezone.now(), missed_at=None)
 
 
 def live_workers() -> QuerySet[Worker]:
@@ -23,17 +51,53 @@ def live_workers() -> QuerySet[Worker]:
 
 
 def capable_workers(plan: Plan, pool: str) -> list[Worker]:
+    """List the pool's workers that have the plan's engine."""
     engine = {"name": plan.engine, "version": plan.engine_version}
     return [worker for worker in live_workers().filter(pool=pool, stopping=False) if engine in worker.engines]
 
 
+def should_take(name: str, plan: Plan, pool: str) -> bool:
+    """Whether this worker has the plan's engine. If none has, any takes the plan, and holds it with that reason."""
+    capable = [worker.name for worker in capable_workers(plan, pool)]
+    return name in capable or not capable
+
+
+def queued_plans() -> dict[str, list[Plan]]:
+    """List each pool's queued plans, oldest first."""
+    queued = list(Plan.objects.filter(status=Status.QUEUED).select_related("stack").order_by("status_at"))
+    rules = all_rules() if queued else []
+    pools = defaultdict(list)
+    for plan in queued:
+        pools[policy_for(plan.stack.name, rules).pool].append(plan)
+    return pools
+
+
+def plans_to_offer(name: str, pool: str) -> list[int]:
+    """List the queued plans that this worker should try to claim."""
+    queued = queued_plans().get(pool, [])
+    one_for_each_engine = {(plan.engine, plan.engine_version): plan for plan in queued}
+    takes = {engine for engine, plan in one_for_each_engine.items() if should_take(name, plan, pool)}
+    return [plan.pk for plan in queued if (plan.engine, plan.engine_version) in takes]
+
+
+def queue_of(pool: str) -> str:
+    return f"applies.{pool}"
+
+
+def send_to_pool(plan: Plan, pool: str) -> None:
+    """Tell the pool's Celery workers of a queued plan. Where it has none, the message would stay unread for ever."""
+    if Worker.objects.filter(pool=pool, token=None).exists():
+        send_after_commit("reviewer.apply", plan.pk, queue=queue_of(pool))
+
+
 def free_places(workers: list[Worker]) -> int:
+    """Count how many more applies these workers could start."""
     running = Apply.objects.filter(finished_at=None, worker__in=[worker.name for worker in workers])
     return max(0, sum(worker.concurrency for worker in workers) - running.count())
 
 
 def worker_warning(plan: Plan) -> str:
-    """What the pool lacks to apply a waiting plan; empty if nothing."""
+    """Say what the pool lacks to apply a waiting plan. Empty if it lacks nothing."""
     if not plan.appliable or plan.status not in WAITING:
         return ""
     pool = policy_for(plan.stack.name).pool

@@ -21,7 +21,7 @@ COMMANDS = {
     "demo": "server.demo",
     "serve": "server.processes",
     "web": "server.processes",
-    "worker": "server.processes",
+    "worker": "server.worker",
     "scheduler": "server.processes",
     "notifier": "server.processes",
     "manage": "server.processes",

@@ -1,10 +1,8 @@
-"""Log lines as JSON, and a line for each request. A path can hold a one-time link, so none is logged as it came."""
+"""A log line for each request. A path can hold a one-time link, so none is logged as it came."""
 
-import json
 import logging
 import re
 import time
-from datetime import UTC, datetime
 
 from django.conf import settings
 from django.core.exceptions import MiddlewareNotUsed
@@ -12,26 +10,14 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.urls import Resolver404, resolve
 
+from reviewer.operations.log_format import JsonFormatter as JsonFormatter
 from reviewer.operations.proxy import Handler
+from reviewer.worker.protocol import ROUTE
 
 logger = logging.getLogger("reviewer.requests")
 
 _PARAMETER = re.compile(r"\(\?P<(\w+)>[^)]*\)|<(?:\w+:)?(\w+)>")
-_PROBES = {"/healthz", "/metrics"}
-
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+_PROBES = {"/healthz", "/metrics", f"/api/{ROUTE}/heartbeat"}
 
 
 class HidePaths(logging.Filter):

@@ -3,6 +3,7 @@
 import gc
 import os
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from celery.beat import EmbeddedService
@@ -11,7 +12,14 @@ from django.conf import settings
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
+from reviewer.applies.attempts import DatabaseServer, needs_database
+from reviewer.applies.sweep import resend_queued
+from reviewer.applies.tasks import register_apply_task
+from reviewer.applies.workers import queue_of
 from reviewer.celery import app
+from reviewer.worker.config import Config
+from reviewer.worker.protocol import Unreachable
+from reviewer.worker.running import RunningWorker
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
@@ -45,11 +53,15 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         return application
 
 
-def run_worker(pool: str, name: str, concurrency: int) -> None:
-    from reviewer.applies.keeper import Keeper
-
-    with Keeper(name, pool, concurrency):
-        _consume([f"applies.{pool}"], concurrency)
+def run_celery_worker(name: str, pool: str, config: Config) -> None:
+    """Run a worker that uses the database itself, and hears of plans through the broker."""
+    worker = RunningWorker(DatabaseServer(name, pool), config, polls=False)
+    register_apply_task(worker, name, pool)
+    with suppress(Unreachable), needs_database():
+        worker.heartbeat("working")
+        resend_queued()
+    with worker:
+        _consume([queue_of(pool)], config.concurrency)
 
 
 def run_scheduler() -> None:

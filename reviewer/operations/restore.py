@@ -26,7 +26,6 @@ from reviewer.plans.models import Plan
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.refusals import Conflict, Invalid, Unavailable
 from reviewer.stacks.locking import locked
-from reviewer.stacks.models import Stack
 
 CANCELLED = "It was restored from a backup, and may have been applied since that was made. Plan again."
 INTERRUPTED = (
@@ -87,7 +86,6 @@ def _interrupt(plan: Plan, actor: Actor) -> None:
     attempt = Apply.objects.filter(plan=plan, finished_at=None)
     attempt.filter(launched_at=None).update(launched_at=F("heartbeat_at"))
     attempt.update(outcome=Status.INTERRUPTED, reason=INTERRUPTED)
-    Stack.objects.filter(pk=plan.stack_id).update(blocked_by_plan=plan.pk)
     move(plan, Status.INTERRUPTED, INTERRUPTED, actor=actor)
 
 

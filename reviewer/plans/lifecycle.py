@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from reviewer.audit.events import SYSTEM, Actor, record
-from reviewer.celery import send_after_commit
 from reviewer.notifications.outbox import notify
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.next_status import NextStatus, next_status
@@ -22,6 +22,9 @@ from reviewer.stacks.rules import Policy, policy_for
 
 ANNOUNCED = {Status.APPLIED, Status.STALE, Status.DRIFTED, Status.FAILED, Status.INTERRUPTED}
 
+# Sent with `plan` and `pool`. Only the app that knows the workers can tell them.
+plan_queued = Signal()
+
 
 def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) -> None:
     """One legal move of a locked plan, with its audit event and notification."""
@@ -33,6 +36,10 @@ def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) ->
         raise Conflict(f"Plan {plan} is {plan.status}, so it cannot become {to}. Nothing was changed.")
     was_applying = plan.status == Status.APPLYING
     vars(plan).update(fields)
+    if to == Status.INTERRUPTED:
+        Stack.objects.filter(pk=plan.stack_id).update(blocked_by_plan=plan.pk)
+    else:
+        Stack.objects.filter(pk=plan.stack_id, blocked_by_plan=plan.pk).update(blocked_by_plan=None)
     record(f"plan.{to}", reason, actor=actor, stack=plan.stack, plan_id=plan.pk, digest=plan.digest)
     if to in ANNOUNCED:
         announce(plan, to, to)
@@ -52,7 +59,7 @@ def advance(plan: Plan, *, actor: Actor = SYSTEM) -> None:
     newly_queued = due.status == Status.QUEUED and plan.status != Status.QUEUED
     set_status(plan, due, actor=actor)
     if newly_queued:
-        send_to_pool(plan, policy.pool)
+        plan_queued.send(Plan, plan=plan, pool=policy.pool)
 
 
 def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
@@ -74,10 +81,6 @@ def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
 def update(plan: Plan, **fields: Any) -> None:
     Plan.objects.filter(pk=plan.pk).update(**fields)
     vars(plan).update(fields)
-
-
-def send_to_pool(plan: Plan, pool: str) -> None:
-    send_after_commit("reviewer.apply", plan.pk, queue=f"applies.{pool}")
 
 
 def advance_all(plans: QuerySet[Plan], *, actor: Actor = SYSTEM) -> None:

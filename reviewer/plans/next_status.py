@@ -51,7 +51,9 @@ def next_status(plan: Plan, policy: Policy) -> NextStatus:
 
 
 def launched_twin(plan: Plan) -> Plan | None:
-    return Plan.objects.filter(plan_file_hash=plan.plan_file_hash, applies__launched_at__isnull=False).first()
+    """Find a plan under which this saved plan was launched. The launch that it is in the middle of is no twin."""
+    launched = Plan.objects.filter(plan_file_hash=plan.plan_file_hash, applies__launched_at__isnull=False)
+    return launched.exclude(pk=plan.pk, status=Status.APPLYING).first()
 
 
 def _later_plan(plan: Plan) -> Plan | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
+from django.urls import include, path
 from django.views.decorators.http import require_safe
 
 from reviewer.applies.models import Apply, Worker
@@ -49,4 +49,4 @@ def workers(request: HttpRequest) -> HttpResponse:
     return render(request, "workers/workers.html", {"workers": listed, "queue": queue, "cut": len(found) > MOST})
 
 
-urlpatterns = [path("workers/", workers)]
+urlpatterns = [path("workers/", workers, name="workers"), path("", include("reviewer.web.worker_tokens"))]

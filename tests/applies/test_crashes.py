@@ -64,8 +64,9 @@ def test_a_killed_worker_leaves_the_plan_interrupted_until_the_next_one_finds_th
     worker.kill()
     until_status(site, plan, "interrupted")
     assert site.get(f"/stacks/{plan['stack_id']}")["blocked_by_plan"] == plan["id"]
+    followed = site.output().count("Following job")
     site.start("worker")
-    eventually(lambda: f"Following the apply of plan #{plan['id']}," in site.output(), "the takeover")
+    eventually(lambda: site.output().count("Following job") > followed, "the takeover")
     refused = site.api("admin").post(f"/stacks/{plan['stack_id']}/release", json={"reason": "Looks done."})
     assert (refused.status_code, "still running" in refused.text) == (409, True)
     let_go(project)

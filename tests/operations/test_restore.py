@@ -4,14 +4,12 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.db import connection
 
-from reviewer.applies.records import claim
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.operations import snapshots
 from reviewer.operations.restore import Settled, settle
 from reviewer.plans.models import Plan
+from tests.attempts import SERVER, claim
 from tests.uploads import appliable_plan, approve, submit_json
-
-JOB = "00000000-0000-0000-0000-000000000001"
 
 
 def test_every_plan_that_a_worker_could_apply_is_stopped(ci, reviewer, client):
@@ -19,7 +17,7 @@ def test_every_plan_that_a_worker_could_apply_is_stopped(ci, reviewer, client):
     appliable_plan(ci, stack="pending")
     approve(appliable_plan(ci, stack="queued"), reviewer)
     checking = approve(appliable_plan(ci, stack="checking"), reviewer)
-    claim(checking, JOB, worker="worker", pool="default")
+    attempt = claim(checking)
     submit_json(ci, stack="review-only")
 
     assert settle("Restored.", actor=COMMAND_LINE) == Settled(cancelled=2, interrupted=1)
@@ -27,6 +25,7 @@ def test_every_plan_that_a_worker_could_apply_is_stopped(ci, reviewer, client):
     statuses = {"pending": "cancelled", "queued": "cancelled", "checking": "interrupted", "review-only": "pending"}
     assert dict(Plan.objects.values_list("stack__name", "status")) == statuses
     assert checking.applies.get().launched_at
+    assert not SERVER.launch(attempt.job)
     assert not Session.objects.exists()
     assert settle("Restored.", actor=COMMAND_LINE) == Settled(0, 0)
 
@@ -38,5 +37,5 @@ def test_a_restore_that_stops_right_after_the_load_leaves_nothing_to_launch(ci, 
     plan = approve(appliable_plan(ci), reviewer)
     snapshots.save(tmp_path / "database")
     snapshots.load(tmp_path / "database")
-    assert claim(plan, JOB, worker="worker", pool="default") is None
+    assert claim(plan) is None
     assert plan.status == "expired"

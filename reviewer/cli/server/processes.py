@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import click
 
-from reviewer.cli.server.startup import start_django
+from reviewer.cli.server.startup import start_django, start_part
 
 
 def split_address(bind: str) -> tuple[str, int]:
@@ -36,7 +36,7 @@ def serve(bind: str) -> None:
 def web(bind: str) -> None:
     """Run the pages and the API."""
     _default_public_url(bind)
-    supervised = _start_part()
+    supervised = start_part()
     from django.db import connection
 
     from reviewer.operations.parts import WebServer
@@ -48,34 +48,9 @@ def web(bind: str) -> None:
 
 
 @click.command()
-@click.option("--pool", default="default", show_default=True, help="Apply only the stacks that a rule binds to it.")
-@click.option("--name", help="Shown on pages and in the history.  [default: HOST-PID]")
-@click.option("--concurrency", type=click.IntRange(1, 256), help="Applies at once.  [default: 4]")
-@click.option("--supervised", is_flag=True, help="Restart it if it dies. In a container, applies then outlive it.")
-def worker(pool: str, name: str | None, concurrency: int | None, supervised: bool) -> None:
-    """Apply approved plans. Told to stop, it finishes its applies first."""
-    if not re.fullmatch(r"[a-z0-9_-]{1,50}", pool):
-        raise click.BadParameter("Use lower-case letters, digits, dashes and underscores.", param_hint="--pool")
-    _start_part()
-    if supervised:
-        from reviewer.operations.processes import supervise
-
-        options = {"pool": pool, "name": name, "concurrency": concurrency}
-        supervise([["worker", *(f"--{option}={value}" for option, value in options.items() if value)]], lambda: None)
-        return
-    from django.conf import settings
-
-    from reviewer.operations.parts import run_worker
-
-    run_worker(
-        pool, (name or f"{socket.gethostname()}-{os.getpid()}")[:200], concurrency or settings.WORKER_CONCURRENCY
-    )
-
-
-@click.command()
 def scheduler() -> None:
     """Expire plans, send lost work again and notice lost workers."""
-    _start_part()
+    start_part()
     from reviewer.operations.parts import run_scheduler
 
     run_scheduler()
@@ -84,7 +59,7 @@ def scheduler() -> None:
 @click.command()
 def notifier() -> None:
     """Deliver notifications, where Redis is used."""
-    _start_part()
+    start_part()
     from reviewer.notifications.notifier import run
 
     run()
@@ -140,15 +115,6 @@ def _default_public_url(bind: str) -> None:
             host = socket.gethostname()
             os.environ.setdefault("REVIEWER_ALLOWED_HOSTS", "*")
         os.environ["REVIEWER_PUBLIC_URL"] = f"http://{host}:{port}"
-
-
-def _start_part() -> bool:
-    from reviewer.operations.processes import SUPERVISED, stop_with_supervisor
-
-    supervised = SUPERVISED in os.environ
-    stop_with_supervisor()
-    start_django(migrate=not supervised)
-    return supervised
 
 
 def _print_welcome() -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reviewer.operations.processes import SUPERVISED, stop_with_supervisor
 from reviewer.refusals import Refusal
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ def start_django(*, migrate: bool = True, announce: bool = False) -> None:
         raise click.ClickException(str(error)) from error
     except OperationalError as error:
         raise click.ClickException(f"Cannot use the database: {error}") from error
+
+
+def start_part() -> bool:
+    """Start Django for a long-running part. Returns whether a supervisor runs it, which has then migrated already."""
+    supervised = SUPERVISED in os.environ
+    stop_with_supervisor()
+    start_django(migrate=not supervised)
+    return supervised
 
 
 @contextmanager

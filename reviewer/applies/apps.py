@@ -1,0 +1,13 @@
+"""Connects the app to the lifecycle of plans."""
+
+from django.apps import AppConfig
+
+
+class AppliesConfig(AppConfig):
+    name = "reviewer.applies"
+
+    def ready(self) -> None:
+        from reviewer.applies.workers import send_to_pool
+        from reviewer.plans.lifecycle import plan_queued
+
+        plan_queued.connect(lambda plan, pool, **details: send_to_pool(plan, pool), weak=False)

@@ -1,0 +1,1 @@
+"""Applies approved plans, knowing the server only through `protocol.Server`. No Django. Start reading at `apply.py`."""

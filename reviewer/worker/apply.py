@@ -1,0 +1,106 @@
+"""One apply, from its claim to its result. `applies/attempts.py` has the server's half of each step."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from reviewer.engine.prepare import Request, prepare
+from reviewer.engine.results import Stop
+from reviewer.worker.config import Config
+from reviewer.worker.jobs import HeldJob
+from reviewer.worker.protocol import Assignment, Server, ServerError, Unreachable
+from reviewer.worker.verification import verify
+
+logger = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# After this long without an answer, the job is left in its folder for `resume`.
+PATIENCE_SECONDS = 300
+
+
+def apply(server: Server, config: Config, job: HeldJob, plan_id: int) -> None:
+    """Claim a plan, check it, launch it and report the result. If this raises, `resume` completes the record."""
+    assignment = retrying(server.claim)(job.id, plan_id)
+    if assignment is None:
+        return
+    logger.info("Claimed plan #%s of %s, as job %s.", plan_id, assignment.stack, job.id)
+    fetch = retrying(partial(server.fetch, job.id))
+    report_check = retrying(partial(server.check, job.id))
+    try:
+        files = verify(assignment, job, fetch, report_check)
+        prepare(job, engine_request(assignment, files, config), on_check=report_check)
+    except Stop as stop:
+        retrying(server.stop)(job.id, stop.kind, stop.reason)
+        logger.info("Job %s stopped before the launch: %s.", job.id, stop.kind)
+        return
+    if retrying(server.launch)(job.id):
+        job.launch(time_limit=config.time_limit)
+    # After a refusal too: the server may have allowed the launch in an answer that was lost, and must hear that the
+    # engine never started.
+    follow(server, job, offset=0)
+
+
+def resume(server: Server, job: HeldJob) -> None:
+    """Complete the record of a job that a worker left behind. Nothing is ever launched from here."""
+    if (offset := server.resume(job.id)) is not None:
+        logger.info("Following job %s, which was launched earlier.", job.id)
+        follow(server, job, offset)
+
+
+def follow(server: Server, job: HeldJob, offset: int) -> None:
+    """Report the engine's output while it runs, and then its result."""
+    while (result := job.outcome()) is None:
+        # The engine needs no server, and its output waits in the job's folder.
+        with suppress(ServerError):
+            offset = send_output(server, job, offset)
+        job.wait(0.5)
+    retrying(send_output)(server, job, offset)
+    retrying(server.finish)(job.id, result)
+    logger.info("Job %s ended: %s.", job.id, result.kind)
+
+
+def send_output(server: Server, job: HeldJob, offset: int) -> int:
+    """Send all output from `offset` on, and return the new offset."""
+    while (progress := job.read(offset)).offset != offset:
+        offset = server.progress(job.id, offset, progress)
+    return offset
+
+
+def engine_request(assignment: Assignment, files: dict[str, Path], config: Config) -> Request:
+    """Join what the server wants checked with how this machine runs engines."""
+    return Request(
+        plan_file=files["plan_file"],
+        plan_json=files["plan_json"].read_bytes(),
+        files=files.get("files"),
+        root=assignment.root,
+        drift_scope=assignment.drift_scope,
+        drift_ignore=assignment.drift_ignore,
+        pinned_lineage=assignment.pinned_lineage,
+        engines_dir=config.engines_dir,
+        user=config.engine_user,
+        plugin_cache=config.plugin_cache_dir,
+        time_limit=config.time_limit,
+    )
+
+
+def retrying(call: Callable[P, T]) -> Callable[P, T]:
+    """Wrap a call to the server, so that it is repeated while no answer comes."""
+
+    def call_until_answered(*args: P.args, **kwargs: P.kwargs) -> T:
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.25
+        while True:
+            try:
+                return call(*args, **kwargs)
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 2, 3)
+
+    return call_until_answered

@@ -1,0 +1,61 @@
+"""A worker's settings. Both kinds of worker read them here, from `REVIEWER_*` variables."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+
+class BadSetting(Exception):
+    """A variable has a value that cannot be used. The message names it."""
+
+
+@dataclass(frozen=True)
+class Config:
+    jobs_dir: Path
+    engines_dir: Path
+    plugin_cache_dir: Path
+    engine_user: str
+    time_limit: int
+    concurrency: int
+
+    @classmethod
+    def from_environment(cls, concurrency: int | None = None) -> Self:
+        data_dir = Path(setting("DATA_DIR") or "~/.local/share/plan-reviewer")
+
+        def folder(name: str, default: str) -> Path:
+            return Path(setting(name) or data_dir / default).expanduser().resolve()
+
+        return cls(
+            jobs_dir=folder("JOBS_DIR", "jobs"),
+            engines_dir=folder("ENGINES_DIR", "engines"),
+            plugin_cache_dir=folder("PLUGIN_CACHE_DIR", "plugin-cache"),
+            engine_user=setting("ENGINE_USER"),
+            time_limit=_number("APPLY_TIME_LIMIT_SECONDS", default=4 * 3600, most=10**9),
+            concurrency=concurrency or _number("WORKER_CONCURRENCY", default=4, most=256),
+        )
+
+
+def setting(name: str) -> str:
+    """Return the variable's value, or that of the file which its `_FILE` form names. Empty if neither is set."""
+    if path := os.environ.get(f"REVIEWER_{name}_FILE"):
+        try:
+            return Path(path).read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            raise BadSetting(f"Cannot read the file that REVIEWER_{name}_FILE names: {error}") from error
+    return os.environ.get(f"REVIEWER_{name}", "").strip()
+
+
+def choice(name: str, choices: list[str]) -> str:
+    """Return the variable's value, which must be one of the choices. The first is the default."""
+    value = setting(name).lower() or choices[0]
+    if value not in choices:
+        raise BadSetting(f"REVIEWER_{name} must be one of {', '.join(choices)}, not {value!r}.")
+    return value
+
+
+def _number(name: str, *, default: int, most: int) -> int:
+    text = setting(name) or str(default)
+    if not (text.isdecimal() and 1 <= int(text) <= most):
+        raise BadSetting(f"REVIEWER_{name} must be a whole number from 1 to {most:,}, not {text!r}.")
+    return int(text)

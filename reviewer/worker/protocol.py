@@ -1,0 +1,105 @@
+"""All that a worker may ask of the server.
+
+`applies.attempts.DatabaseServer` answers these calls from the database. A Celery worker calls it in its own process. A
+worker with a token calls it through `https.HttpsServer`.
+"""
+
+from pathlib import Path
+from typing import Annotated, Literal, Protocol
+from uuid import UUID
+
+from msgspec import Meta, Struct
+
+from reviewer.engine.results import ApplyResult, Check, Progress, StopKind
+from reviewer.planfile.saved import EngineName
+
+ROUTE = "worker/v1"  # Under /api/.
+
+ArtifactKind = Annotated[str, Meta(pattern=r"^[a-z_]+\Z")]  # It becomes the name of a file.
+WorkerState = Literal["working", "stopping", "stopped"]
+
+
+class ServerError(Exception):
+    """The server did not do what was asked."""
+
+
+class Unreachable(ServerError):
+    """No answer came. The call may or may not have had its effect, so repeat it."""
+
+
+class TokenRefused(ServerError):
+    """The worker's token is unknown or was revoked."""
+
+
+class UnknownJob(ServerError):
+    """The server has no attempt for this job, or none that this worker may reach."""
+
+
+class InstalledEngine(Struct):
+    name: EngineName
+    version: str
+
+
+class Heartbeat(Struct):
+    state: WorkerState
+    concurrency: Annotated[int, Meta(ge=1, le=256)]
+    engines: list[InstalledEngine]
+    jobs: list[UUID]  # Those that the worker is attending to.
+
+
+class HeartbeatReply(Struct):
+    pool: str
+    cancel: list[UUID]  # Jobs that must stop.
+    queued: list[int]  # Plans that this worker may claim, oldest first.
+
+
+class PinnedBackend(Struct, frozen=True):
+    type: str
+    location: str
+    workspace: str
+
+
+class Assignment(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A claimed plan, and what the server wants checked. A worker that does not know one of the fields refuses it."""
+
+    stack: str  # The stack's name at the upload, which the digest covers.
+    root: str
+    digest: str
+    plan_file_hash: str
+    artifacts: list[ArtifactKind]
+    approvers: list[str]
+    pinned_backend: PinnedBackend
+    pinned_lineage: str
+    drift_scope: Literal["all", "touched", "off"]
+    drift_ignore: list[str]
+
+
+class Server(Protocol):
+    """The worker names each attempt by a `job` id of its own making, so any call can be repeated safely."""
+
+    def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        """Say that the worker and its jobs are alive, and learn what to cancel and what to claim."""
+
+    def claim(self, job: UUID, plan_id: int) -> Assignment | None:
+        """Start an attempt at a queued plan. Returns None if the plan is not there for this worker to take."""
+
+    def fetch(self, job: UUID, kind: ArtifactKind, target: Path) -> None:
+        """Write one of the plan's uploaded files to `target`, in clear text. Raises Stop if it cannot be had."""
+
+    def check(self, job: UUID, check: Check) -> None:
+        """Report a check that has ended."""
+
+    def stop(self, job: UUID, kind: StopKind, reason: str) -> None:
+        """End the attempt before its launch."""
+
+    def launch(self, job: UUID) -> bool:
+        """Ask for leave to start the engine. Only True gives it."""
+
+    def progress(self, job: UUID, start: int, progress: Progress) -> int:
+        """Report the engine's output from the byte offset `start` on. Returns the offset to go on from."""
+
+    def finish(self, job: UUID, result: ApplyResult) -> None:
+        """End the attempt with the engine's result."""
+
+    def resume(self, job: UUID) -> int | None:
+        """Take over a job that was left behind. Returns the offset to go on from, or None if there is nothing to do."""

@@ -1,0 +1,144 @@
+"""A running worker: it sends heartbeats, starts applies, passes on cancels, and resumes jobs that were left behind."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Self
+from uuid import UUID
+
+from reviewer.engine.binaries import find_engines
+from reviewer.worker.apply import apply, resume
+from reviewer.worker.config import Config
+from reviewer.worker.jobs import HeldJob, JobsFolder
+from reviewer.worker.protocol import (
+    Heartbeat,
+    HeartbeatReply,
+    InstalledEngine,
+    Server,
+    ServerError,
+    TokenRefused,
+    UnknownJob,
+    WorkerState,
+)
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 1
+SCAN_SECONDS = 5  # How often to look for new engines, and for jobs that were left behind.
+
+
+class RunningWorker:
+    """Runs for the length of a `with` block. Leaving the block waits for its applies.
+
+    With `polls`, it claims the plans that the heartbeat's reply offers. Otherwise someone calls `apply`.
+    """
+
+    def __init__(self, server: Server, config: Config, *, polls: bool) -> None:
+        self.stopping = False
+        self.token_refusal: TokenRefused | None = None
+        self._server, self._config, self._polls = server, config, polls
+        self._folder = JobsFolder(config.jobs_dir)
+        self._engines = self._find_engines()
+        self._jobs: dict[UUID, HeldJob] = {}
+        self._unknown_jobs: set[UUID] = set()
+        self._polled: dict[int, Future[None]] = {}
+        self._threads = ThreadPoolExecutor(max_workers=1024)  # They start on demand. The limit is not meant to bind.
+        self._heartbeats = threading.Thread(target=self._beat_until_ended, daemon=True)
+        self._ended = threading.Event()
+        self._starting = threading.Lock()
+        self._next_scan = 0.0
+
+    def __enter__(self) -> Self:
+        self._heartbeats.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._starting:
+            self.stopping = True
+        self._threads.shutdown()
+        while self._jobs:  # Those in the threads of whoever called `apply`.
+            time.sleep(0.1)
+        self._ended.set()
+        self._heartbeats.join(10)
+        with suppress(ServerError):
+            self.heartbeat("stopped")
+
+    def apply(self, plan_id: int) -> None:
+        """Claim and apply one plan, in the caller's thread."""
+        try:
+            job = self._folder.new_job()
+        except OSError as error:
+            logger.error("Cannot start a job for plan #%s: %s", plan_id, error)
+            return
+        self._attend(job, partial(apply, self._server, self._config, job, plan_id))
+
+    def heartbeat(self, state: WorkerState) -> HeartbeatReply:
+        return self._server.heartbeat(Heartbeat(state, self._config.concurrency, self._engines, list(self._jobs)))
+
+    def _attend(self, job: HeldJob, work: Callable[[], None]) -> None:
+        """Do the work, then remove the job. After an error the folder stays, since it may hold the only result."""
+        self._jobs[job.id] = job
+        try:
+            work()
+            job.remove()
+        except UnknownJob:
+            self._unknown_jobs.add(job.id)
+            if job.folder.exists():
+                advice = "It was claimed with another token, or before a restore. Inspect and delete it."
+                logger.error("The server knows nothing of %s. %s", job.folder, advice)
+            else:
+                job.remove()
+        except ServerError as error:
+            logger.warning("Job %s will be reported later. %s", job.id, error)
+        except Exception:
+            logger.exception("Job %s met an error, and will be resumed.", job.id)
+        finally:
+            del self._jobs[job.id]
+            job.release()
+
+    def _beat_until_ended(self) -> None:
+        """Log each trouble once, and not every second that it lasts."""
+        trouble = ""
+        while not self._ended.is_set():
+            try:
+                self._beat()
+            except TokenRefused as error:
+                self.token_refusal, self.stopping = error, True
+            except Exception as error:
+                if trouble != (trouble := str(error)):
+                    logger.warning("%s Trying again.", trouble, exc_info=not isinstance(error, ServerError))
+            else:
+                if trouble:
+                    logger.info("The server answers again.")
+                trouble = ""
+            self._ended.wait(HEARTBEAT_SECONDS)
+
+    def _beat(self) -> None:
+        reply = self.heartbeat("stopping" if self.stopping else "working")
+        for job_id in reply.cancel:
+            if job := self._jobs.get(job_id):
+                job.cancel()
+        with self._starting:
+            if not self.stopping and time.monotonic() >= self._next_scan:
+                self._scan()
+            if not self.stopping and self._polls:
+                self._start_applies(reply.queued)
+
+    def _scan(self) -> None:
+        self._next_scan = time.monotonic() + SCAN_SECONDS
+        self._engines = self._find_engines()
+        for job in self._folder.left_behind(skip=self._unknown_jobs):
+            self._threads.submit(self._attend, job, partial(resume, self._server, job))
+
+    def _start_applies(self, queued: list[int]) -> None:
+        self._polled = {plan_id: future for plan_id, future in self._polled.items() if not future.done()}
+        for plan_id in queued:
+            if plan_id not in self._polled and len(self._polled) < self._config.concurrency:
+                self._polled[plan_id] = self._threads.submit(self.apply, plan_id)
+
+    def _find_engines(self) -> list[InstalledEngine]:
+        return [InstalledEngine(each.name, each.version) for each in find_engines(self._config.engines_dir)]
