@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from reviewer.accounts.models import User
 from reviewer.accounts.principal import Principal
@@ -92,7 +93,7 @@ class Plan(models.Model):
         return f"#{self.pk}"
 
     def get_absolute_url(self) -> str:
-        return f"/plans/{self.pk}/"
+        return reverse("plan", args=[self.pk])
 
     @property
     def url(self) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from reviewer.accounts.principal import Principal
 from reviewer.plans.models import Plan
@@ -53,7 +54,7 @@ class Rollout(models.Model):
         return f"#{self.pk}"
 
     def get_absolute_url(self) -> str:
-        return f"/rollouts/{self.pk}/"
+        return reverse("rollout", args=[self.pk])
 
     @property
     def url(self) -> str:

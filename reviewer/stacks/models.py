@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from reviewer.accounts.models import Team
 from reviewer.accounts.principal import Principal
@@ -52,7 +53,7 @@ class Stack(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return f"/stacks/{self.pk}/"
+        return reverse("stack", args=[self.pk])
 
 
 class DriftScope(models.TextChoices):
