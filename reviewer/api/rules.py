@@ -13,7 +13,8 @@ from reviewer.plans import stack_changes
 from reviewer.refusals import Forbidden, Invalid
 from reviewer.stacks.models import Rule
 from reviewer.stacks.names import check_name, check_pattern
-from reviewer.stacks.rules import Policy, RuleSettings, policy_for, settings_of
+from reviewer.stacks.rules import Policy, RuleSettings, policy_for, rule_snapshot
+from reviewer.versions import version_of
 
 router = Router(tags=["rules"])
 
@@ -27,8 +28,8 @@ def _schema(name: str, struct: type[msgspec.Struct], **more: Any) -> Any:
     return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **more, **fields)
 
 
-RuleIn = _schema("RuleIn", RuleSettings, pattern=(str | None, None))
-RuleOut = _schema("RuleOut", RuleSettings, pattern=(str, ...))
+RuleIn = _schema("RuleIn", RuleSettings, pattern=(str | None, None), version=(str | None, None))
+RuleOut = _schema("RuleOut", RuleSettings, pattern=(str, ...), version=(str, ...))
 PolicyOut = _schema("PolicyOut", Policy, stack=(str, ...))
 
 
@@ -48,19 +49,23 @@ def get_rule(request: Request, pattern: str) -> BaseModel:
 
 @router.put("/rules/{path:pattern}", response=RuleOut)
 def put_rule(request: Request, pattern: str, body: RuleIn) -> BaseModel:  # type: ignore[valid-type]
-    """For admins. Creates or replaces the whole rule: a field that is left out is not set."""
+    """For admins. Creates or replaces the whole rule: a field that is left out is not set.
+
+    With the `version` that was read, a rule that has changed since is left alone, and the answer is 409.
+    """
     request.auth.require_admin()
     settings: dict[str, Any] = dict(body)
     if settings.pop("pattern") not in (None, pattern):
         raise Invalid("The rule was not saved: `pattern` differs from the pattern in the path.")
-    return _out(stack_changes.set_rule(pattern, settings, by=request.auth))
+    version = settings.pop("version")
+    return _out(stack_changes.set_rule(pattern, settings, by=request.auth, version=version))
 
 
 @router.delete("/rules/{path:pattern}", response={204: None})
-def delete_rule(request: Request, pattern: str) -> HttpResponse:
+def delete_rule(request: Request, pattern: str, version: str | None = None) -> HttpResponse:
     """For admins."""
     request.auth.require_admin()
-    stack_changes.delete_rule(_rule_or_404(pattern), by=request.auth)
+    stack_changes.delete_rule(_rule_or_404(pattern), by=request.auth, version=version)
     return HttpResponse(status=204)
 
 
@@ -87,5 +92,6 @@ def _rule_or_404(pattern: str) -> Rule:
 
 
 def _out(rule: Rule) -> BaseModel:
-    out: BaseModel = RuleOut(pattern=rule.pattern, **msgspec.structs.asdict(settings_of(rule)))
+    snapshot = rule_snapshot(rule)
+    out: BaseModel = RuleOut(pattern=rule.pattern, version=version_of(snapshot), **snapshot)
     return out

@@ -1,7 +1,8 @@
-"""Routes for stacks."""
+"""Routes for stacks. A change may name the `version` that its caller read, and is then refused if that is stale."""
 
 from datetime import datetime
 
+from django.http import HttpResponse
 from ninja import Query, Router, Schema
 from pydantic import BaseModel, Field
 
@@ -9,10 +10,12 @@ from reviewer.accounts.patterns import matching
 from reviewer.api.access import Id, Request, stack_or_404
 from reviewer.api.paging import Cursor, Page, Text, page_of
 from reviewer.applies.interventions import release
+from reviewer.operations.stack_deletion import delete_stack
 from reviewer.plans import stack_changes
 from reviewer.stacks.dependencies import in_order
 from reviewer.stacks.models import Stack
 from reviewer.stacks.names import check_pattern
+from reviewer.versions import version_of
 
 router = Router(tags=["stacks"])
 
@@ -31,6 +34,7 @@ class StackOut(BaseModel):
     drift_status: str
     drift_checked_at: datetime | None
     depends_on: list[str]
+    version: str = Field(description="Send it as `?version=` with a change, to get 409 if the stack has changed since.")
 
 
 class StackFilter(Cursor):
@@ -75,59 +79,66 @@ def get_stack(request: Request, stack_id: Id) -> StackOut:
     return _out(request, stack_or_404(request, stack_id))
 
 
+@router.delete("/stacks/{stack_id}", response={204: None})
+def delete_unused_stack(request: Request, stack_id: Id, version: str | None = None) -> HttpResponse:
+    """For admins. A stack that has applied anything, or that another depends on, is 409."""
+    delete_stack(stack_or_404(request, stack_id), by=request.auth, version=version)
+    return HttpResponse(status=204)
+
+
 @router.put("/stacks/{stack_id}/dependencies", response=StackOut)
-def set_dependencies(request: Request, stack_id: Id, body: DependenciesIn) -> StackOut:
+def set_dependencies(request: Request, stack_id: Id, body: DependenciesIn, version: str | None = None) -> StackOut:
     """Whoever may submit for the stack may add dependencies; only an admin may remove one. A cycle is 409."""
-    stack_changes.set_dependencies(stack_or_404(request, stack_id), body.depends_on, by=request.auth)
+    stack_changes.set_dependencies(stack_or_404(request, stack_id), body.depends_on, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/rename", response=StackOut)
-def rename_stack(request: Request, stack_id: Id, body: NameIn) -> StackOut:
-    stack_changes.rename(stack_or_404(request, stack_id), body.name, by=request.auth)
+def rename_stack(request: Request, stack_id: Id, body: NameIn, version: str | None = None) -> StackOut:
+    stack_changes.rename(stack_or_404(request, stack_id), body.name, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/repin", response=StackOut)
-def repin_stack(request: Request, stack_id: Id) -> StackOut:
+def repin_stack(request: Request, stack_id: Id, version: str | None = None) -> StackOut:
     """Cancels the waiting plans and forgets the backend, so that the next appliable plan pins it."""
-    stack_changes.repin(stack_or_404(request, stack_id), by=request.auth)
+    stack_changes.repin(stack_or_404(request, stack_id), by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/archive", response=StackOut)
-def archive_stack(request: Request, stack_id: Id) -> StackOut:
-    stack_changes.set_archived(stack_or_404(request, stack_id), True, by=request.auth)
+def archive_stack(request: Request, stack_id: Id, version: str | None = None) -> StackOut:
+    stack_changes.set_archived(stack_or_404(request, stack_id), True, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/restore", response=StackOut)
-def restore_stack(request: Request, stack_id: Id) -> StackOut:
-    stack_changes.set_archived(stack_or_404(request, stack_id), False, by=request.auth)
+def restore_stack(request: Request, stack_id: Id, version: str | None = None) -> StackOut:
+    stack_changes.set_archived(stack_or_404(request, stack_id), False, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/freeze", response=StackOut)
-def freeze_stack(request: Request, stack_id: Id, body: ReasonIn) -> StackOut:
-    stack_changes.freeze(stack_or_404(request, stack_id), body.reason, by=request.auth)
+def freeze_stack(request: Request, stack_id: Id, body: ReasonIn, version: str | None = None) -> StackOut:
+    stack_changes.freeze(stack_or_404(request, stack_id), body.reason, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/unfreeze", response=StackOut)
-def unfreeze_stack(request: Request, stack_id: Id) -> StackOut:
-    stack_changes.unfreeze(stack_or_404(request, stack_id), by=request.auth)
+def unfreeze_stack(request: Request, stack_id: Id, version: str | None = None) -> StackOut:
+    stack_changes.unfreeze(stack_or_404(request, stack_id), by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 @router.post("/stacks/{stack_id}/release", response=StackOut)
-def release_stack(request: Request, stack_id: Id, body: ReasonIn) -> StackOut:
+def release_stack(request: Request, stack_id: Id, body: ReasonIn, version: str | None = None) -> StackOut:
     """Lets a stack that an interrupted apply blocks take applies again."""
-    release(stack_or_404(request, stack_id), body.reason, by=request.auth)
+    release(stack_or_404(request, stack_id), body.reason, by=request.auth, version=version)
     return get_stack(request, stack_id)
 
 
 def _out(request: Request, stack: Stack) -> StackOut:
-    names = [each.name for each in stack.depends_on.all() if request.auth.may_view(each.name)]
-    return StackOut.model_validate(
-        {name: getattr(stack, name) for name in StackOut.model_fields} | {"depends_on": names}
-    )
+    snapshot = stack.snapshot(request.auth)
+    derived = {"depends_on": snapshot["depends_on"], "version": version_of(snapshot)}
+    stored = {name: getattr(stack, name) for name in StackOut.model_fields.keys() - derived}
+    return StackOut.model_validate(stored | derived)

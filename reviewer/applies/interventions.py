@@ -34,11 +34,11 @@ def cancel(plan: Plan, *, by: Principal) -> None:
     cancel_waiting(plan, by=by)
 
 
-def release(stack: Stack, reason: str, *, by: Principal) -> None:
+def release(stack: Stack, reason: str, *, by: Principal, version: str | None = None) -> None:
     """Lets a stack take applies again after an interrupted one. That plan itself is never run again."""
     by.require_approver(stack.name)
     reason = checked_text(reason, "reason for the release", required=True)
-    with changing(stack, by):
+    with changing(stack, by, version):
         if (plan_id := stack.blocked_by_plan) is None:
             raise Conflict(f"The stack {stack} is not blocked.")
         attempt = Apply.objects.filter(plan=plan_id, finished_at=None)

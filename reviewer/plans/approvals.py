@@ -103,10 +103,15 @@ def protected_addresses(plan: Plan, policy: Policy) -> list[str]:
     """A pattern holds inside any module, and covers instances, a module's contents and a move in the same plan."""
     if not (policy.protected and plan.destructive):
         return []
-    patterns = ["".join(parts) for parts in product(("", "module.*."), policy.protected, ("", "[*", ".*"))]
+    patterns = covering_patterns(policy.protected)
     destroyed = plan.changes.filter(destructive=True).order_by("position").values_list("address", "previous_address")
     hit = (address for address, was in destroyed if matches(address, patterns) or (was and matches(was, patterns)))
     return list(dict.fromkeys(hit))
+
+
+def covering_patterns(protected: list[str]) -> list[str]:
+    """Widens protected patterns so that they hold inside any module, and cover instances and a module's contents."""
+    return ["".join(parts) for parts in product(("", "module.*."), protected, ("", "[*", ".*"))]
 
 
 def _other_approvers_exist(user: User) -> bool:

@@ -17,13 +17,14 @@ from reviewer.stacks import dependencies, rules
 from reviewer.stacks.models import Rule, Stack
 from reviewer.stacks.names import check_name
 from reviewer.typed_text import checked_text
+from reviewer.versions import require_version
 
 
-def rename(stack: Stack, name: str, *, by: Principal) -> None:
+def rename(stack: Stack, name: str, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
     check_name(name)
     try:
-        with changing(stack, by):
+        with changing(stack, by, version):
             old, stack.name = stack.name, name
             stack.save(update_fields=["name"])
             record("stack.renamed", f"Renamed {old} to {name}.", actor=by.actor, stack=stack, old_name=old)
@@ -32,20 +33,20 @@ def rename(stack: Stack, name: str, *, by: Principal) -> None:
         raise Conflict(f"There is already a stack named {name}. Nothing was changed.") from error
 
 
-def repin(stack: Stack, *, by: Principal) -> None:
+def repin(stack: Stack, *, by: Principal, version: str | None = None) -> None:
     """Forgets the backend and lineage, so that the next appliable plan pins them anew."""
     by.require_admin()
-    with changing(stack, by):
+    with changing(stack, by, version):
         _cancel_waiting(stack, "The stack's backend was unpinned", by)
         was = {name: getattr(stack, name) for name in ("backend_type", "backend_location", "workspace", "lineage")}
         Stack.objects.filter(pk=stack.pk).update(backend_located=False, **dict.fromkeys(was, ""))
         record("stack.unpinned", "Unpinned the backend; the next plan pins it.", actor=by.actor, stack=stack, **was)
 
 
-def set_archived(stack: Stack, archived: bool, *, by: Principal) -> None:
+def set_archived(stack: Stack, archived: bool, *, by: Principal, version: str | None = None) -> None:
     """An archived stack takes no plans. It keeps its history and its pin."""
     by.require_admin()
-    with changing(stack, by):
+    with changing(stack, by, version):
         if archived:
             _cancel_waiting(stack, "The stack was archived", by)
         Stack.objects.filter(pk=stack.pk).update(archived=archived)
@@ -53,45 +54,46 @@ def set_archived(stack: Stack, archived: bool, *, by: Principal) -> None:
         record(f"stack.{done}", f"{done.capitalize()} the stack.", actor=by.actor, stack=stack)
 
 
-def freeze(stack: Stack, reason: str, *, by: Principal) -> None:
+def freeze(stack: Stack, reason: str, *, by: Principal, version: str | None = None) -> None:
     """Any approver can stop applies at once; only an admin lets them go on."""
     by.require_approver(stack.name)
     reason = checked_text(reason, "reason for the freeze", required=True)
-    with changing(stack, by):
+    with changing(stack, by, version):
         Stack.objects.filter(pk=stack.pk).update(frozen_reason=reason, frozen_by=by.actor.name)
         record("stack.frozen", f"Froze the stack: {reason}", actor=by.actor, stack=stack, reason=reason)
 
 
-def unfreeze(stack: Stack, *, by: Principal) -> None:
+def unfreeze(stack: Stack, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
-    with changing(stack, by):
+    with changing(stack, by, version):
         if Stack.objects.filter(pk=stack.pk).exclude(frozen_reason="").update(frozen_reason="", frozen_by=""):
             record("stack.unfrozen", "Lifted the freeze.", actor=by.actor, stack=stack)
 
 
-def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal) -> None:
+def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal, version: str | None = None) -> None:
     former = list(stack.depends_on.all())
-    dependencies.set_dependencies(stack, names, by=by)
+    dependencies.set_dependencies(stack, names, by=by, version=version)
     for each in (stack, *former):
         advance_related(each)
 
 
-def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal) -> Rule:
-    rule = rules.set_rule(pattern, settings, by=by)
+def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal, version: str | None = None) -> Rule:
+    rule = rules.set_rule(pattern, settings, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [pattern])), actor=by.actor)
     return rule
 
 
-def delete_rule(rule: Rule, *, by: Principal) -> None:
-    rules.delete_rule(rule, by=by)
+def delete_rule(rule: Rule, *, by: Principal, version: str | None = None) -> None:
+    rules.delete_rule(rule, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [rule.pattern])), actor=by.actor)
 
 
 @contextmanager
-def changing(stack: Stack, by: Principal) -> Iterator[None]:
+def changing(stack: Stack, by: Principal, version: str | None = None) -> Iterator[None]:
     """Holds the stack for a change, then lets its waiting plans take account of it."""
     with transaction.atomic():
         stack.refresh_from_db(from_queryset=Stack.objects.select_for_update())
+        require_version(version, stack.snapshot(by))
         yield
     stack.refresh_from_db()
     advance_all(stack.plans.all(), actor=by.actor)

@@ -11,6 +11,7 @@ from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.refusals import Conflict, Invalid
 from reviewer.stacks.models import Stack
+from reviewer.versions import require_version
 
 Edge = Stack.depends_on.through
 
@@ -38,9 +39,11 @@ def in_order(names: Sequence[str]) -> list[str]:
 
 
 @transaction.atomic
-def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal) -> None:
+def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal, version: str | None = None) -> None:
     """Whoever may submit for a stack may add to its dependencies. Removing one lifts a guard, so it takes an admin."""
     by.require_submitter(stack.name)
+    stack.refresh_from_db(from_queryset=Stack.objects.select_for_update(no_key=True))
+    require_version(version, stack.snapshot(by))
     wanted = list(Stack.objects.visible_to(by).filter(name__in=names))
     if unknown := set(names) - {each.name for each in wanted}:
         raise Invalid(f"There is no stack named {', '.join(sorted(unknown))}. Nothing was changed.")

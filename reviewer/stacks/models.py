@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from reviewer.accounts.models import Team
 from reviewer.accounts.principal import Principal
+from reviewer.versions import Snapshot
 
 
 class StackQuerySet(models.QuerySet["Stack"]):
@@ -54,6 +55,17 @@ class Stack(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("stack", args=[self.pk])
+
+    def snapshot(self, viewer: Principal) -> Snapshot:
+        """Returns what people can change about the stack, without the dependencies that the viewer may not see."""
+        return {
+            "name": self.name,
+            "archived": self.archived,
+            "freeze": self.frozen_reason and f"{self.frozen_reason} (by {self.frozen_by})",
+            "blocked_by_plan": self.blocked_by_plan,
+            "backend": self.backend_location,
+            "depends_on": sorted(each.name for each in self.depends_on.all() if viewer.may_view(each.name)),
+        }
 
 
 class DriftScope(models.TextChoices):

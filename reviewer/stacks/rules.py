@@ -1,6 +1,5 @@
 """Sets rules, and works out the policy that they add up to for one stack."""
 
-import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -9,12 +8,14 @@ from django.db import transaction
 from msgspec import Meta, Struct
 
 from reviewer.accounts.models import Team
+from reviewer.accounts.patterns import matchable_stack_patterns
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.patterns import matches
 from reviewer.refusals import Invalid
 from reviewer.stacks.models import Rule
-from reviewer.stacks.names import check_pattern
+from reviewer.stacks.rule_patterns import check_address_pattern, check_one_pattern
+from reviewer.versions import Snapshot, require_version
 
 Quorum = Annotated[int, Meta(ge=1, le=20)]
 Texts = list[Annotated[str, Meta(pattern=r"^[^\x00-\x1f\ud800-\udfff]{1,500}\Z")]]
@@ -83,27 +84,29 @@ def settings_of(rule: Rule) -> RuleSettings:
     return RuleSettings(**fields)
 
 
-def check_one_pattern(text: str) -> None:
-    """Two patterns written as one would match nothing, and so silently protect nothing."""
-    if re.search(r"[\s,]", re.sub(r'"(?:[^"\\]|\\.)*"', "", text)):
-        raise Invalid(f"Give one pattern a line, with no comma or space: {text[:80]}")
+def rule_snapshot(rule: Rule | None) -> Snapshot:
+    """Returns what a rule sets, or an empty snapshot where there is no rule."""
+    return msgspec.structs.asdict(settings_of(rule)) if rule else {}
 
 
 @transaction.atomic
-def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal) -> Rule:
+def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal, version: str | None = None) -> Rule:
     """Creates or replaces the rule for a pattern. `settings` holds fields of `RuleSettings`."""
     by.require_admin()
-    check_pattern(pattern)
+    matchable_stack_patterns([pattern])
     try:
         wanted = msgspec.structs.asdict(msgspec.convert(settings, RuleSettings))
     except msgspec.ValidationError as error:
         raise Invalid(f"The rule was not saved: {error}.") from error
-    for each in (*wanted["protected"], *wanted["branches"], *wanted["drift_ignore"]):
+    for each in wanted["protected"]:
+        check_address_pattern(each)
+    for each in (*wanted["branches"], *wanted["drift_ignore"]):
         check_one_pattern(each)
     teams = list(Team.objects.filter(name__in=wanted["teams"]))
     if unknown := set(wanted["teams"]) - {team.name for team in teams}:
         raise Invalid(f"The rule was not saved: there is no team named {', '.join(sorted(unknown))}.")
     rule, created = Rule.objects.select_for_update().get_or_create(pattern=pattern)
+    require_version(version, rule_snapshot(None if created else rule))
     before = None if created else msgspec.to_builtins(settings_of(rule))
     for name in wanted.keys() - {"teams"}:
         setattr(rule, name, wanted[name])
@@ -114,8 +117,9 @@ def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal) -> Rule:
 
 
 @transaction.atomic
-def delete_rule(rule: Rule, *, by: Principal) -> None:
+def delete_rule(rule: Rule, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
+    require_version(version, rule_snapshot(Rule.objects.select_for_update().filter(pk=rule.pk).first()))
     before = msgspec.to_builtins(settings_of(rule))
     rule.delete()
     record("rule.deleted", f"Deleted the rule for {rule.pattern}.", actor=by.actor, pattern=rule.pattern, before=before)
