@@ -10,7 +10,6 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.urls import Resolver404, resolve
 
-from reviewer.operations.log_format import JsonFormatter as JsonFormatter
 from reviewer.operations.proxy import Handler
 from reviewer.worker.protocol import ROUTE
 

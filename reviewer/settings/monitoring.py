@@ -1,5 +1,6 @@
 """Settings for logs and metrics."""
 
+from reviewer.operations.log_format import TEXT_FORMAT
 from reviewer.settings.environment import env
 from reviewer.settings.variables import wrong
 
@@ -14,8 +15,8 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
-        "json": {"()": "reviewer.operations.logs.JsonFormatter"},
+        "text": {"format": TEXT_FORMAT},
+        "json": {"()": "reviewer.operations.log_format.JsonFormatter"},
     },
     "filters": {"hide_paths": {"()": "reviewer.operations.logs.HidePaths"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _format, "filters": ["hide_paths"]}},

@@ -16,14 +16,21 @@ each_release = pytest.mark.parametrize(
 
 CHECK_ARTIFACTS = """
 import pathlib, tempfile
-from reviewer.applies.verification import decrypt_and_check
+import msgspec
+from reviewer.applies.attempts import assignment_for
 from reviewer.plans import artifacts
+from reviewer.stacks.rules import Policy
+from reviewer.worker.verification import check_digest
 for plan in Plan.objects.all():
     with tempfile.TemporaryDirectory() as folder:
+        files = {}
+        for artifact in plan.artifacts.all():
+            files[artifact.kind] = pathlib.Path(folder, artifact.kind)
+            artifacts.restore(artifact, files[artifact.kind])
+        assert "plan_json" in files
         if plan.plan_file_hash:
-            decrypt_and_check(plan, pathlib.Path(folder))
-        else:
-            artifacts.restore(plan.artifacts.get(), pathlib.Path(folder, "plan.json"))
+            attempt = Apply(plan=plan, stack=plan.stack, approvers=[], policy=msgspec.to_builtins(Policy()))
+            check_digest(assignment_for(attempt), files)
 print(Plan.objects.count())
 """
 
