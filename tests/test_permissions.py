@@ -54,6 +54,7 @@ PLAN, STACK, ROLLOUT = "/plans/{plan_id}", "/stacks/{stack_id}", "/rollouts/{rol
 PERSON, CHANNEL = "/settings/people/{user_id}", "/settings/channels/{channel_id}"
 API_PLAN, API_STACK, API_ROLLOUT = (f"/api/v1{route}" for route in (PLAN, STACK, ROLLOUT))
 UPLOAD = {"stack": "prod/app", "plan_json": ...}
+WORKER_CALLS = "heartbeat claim fetch check stop launch progress finish resume"
 WHY = {"comment": "Because.", "reason": "Because.", "findings": "Because."}
 
 TABLE = [
@@ -62,6 +63,7 @@ TABLE = [
     *get(ANYONE, "/metrics", status=404),  # Until it has a token of its own.
     *form(ANYONE, "/accounts/login/", status=(200, 302)),
     *form(ANYONE, "/accounts/login/code/", status=302),
+    *post(ANYONE, "/accounts/login/again/"),
     *form(ANYONE, "/accounts/setup/{key}/", "/accounts/password/{user_id}/{key}/", status=404),
     *post(ANYONE, "/accounts/sso/", status=404),  # Until a provider is set.
     *get(ANYONE, "/accounts/sso/callback/", status=404),
@@ -77,7 +79,7 @@ TABLE = [
     *post(ADMINS, f"{PLAN}/errored-state/"),
     # Stacks and rollouts
     *post(APPROVERS, *under(STACK, "freeze release dependencies", "/"), body=WHY),
-    *post(ADMINS, *under(STACK, "unfreeze rename repin archive restore", "/"), body={"name": "prod/renamed"}),
+    *post(ADMINS, *under(STACK, "unfreeze rename repin archive restore delete", "/"), body={"name": "prod/renamed"}),
     *post(APPROVERS, *under(ROLLOUT, "pause resume abort", "/")),
     # History
     *get(PEOPLE, "/history/", *under("/history", "resource events public-key", "/")),
@@ -91,7 +93,7 @@ TABLE = [
     *get(PEOPLE, "/settings/tokens/"),
     *post(ADMINS, "/settings/tokens/{token_id}/revoke/", hides=True),
     # Settings
-    *get(ADMINS, *under("/settings", "people teams rules channels", "/")),
+    *get(ADMINS, *under("/settings", "people teams rules rules/matches channels", "/")),
     *form(ADMINS, "/settings/tokens/new-ci/", *under("/settings", "people teams rules", "/new/")),
     *form(ADMINS, f"{PERSON}/", "/settings/teams/{team_id}/"),
     *post(ADMINS, *under(PERSON, "deactivate reactivate reset-second-factor unlink", "/")),
@@ -100,6 +102,10 @@ TABLE = [
     *post(ADMINS, "/settings/rules/{rule_id}/", *under("/settings", "rules/{rule_id} teams/{team_id}", "/delete/")),
     *post(ADMINS, "/settings/channels/new/", f"{CHANNEL}/", status=422),
     *post(ADMINS, *under(CHANNEL, "test delete", "/"), "/settings/channels/deliveries/{delivery_id}/retry/"),
+    *form(ADMINS, "/settings/workers/"),
+    *post(ADMINS, "/settings/workers/{worker_token_id}/revoke/"),
+    # Only a worker token opens these: see tests/applies/test_worker_tokens.py.
+    *post(ANYONE, *under("/api/worker/v1", WORKER_CALLS), status=401),
     # The API: plans
     *get(PEOPLE, "/api/v1/docs"),
     *get(TOKENS, *under("/api/v1", "openapi.json plans stacks order rollouts audit/events audit/public-key")),
@@ -113,6 +119,7 @@ TABLE = [
     *post(VIEWERS, f"{API_PLAN}/comments", status=200, body=WHY),
     # The API: stacks, drift and rollouts
     *get(READERS, API_STACK, API_ROLLOUT),
+    *post(ADMINS, API_STACK, method="DELETE", status=204),
     *get(READERS, f"{API_STACK}/drift", status=404),
     *post(SUBMITTERS, "/api/v1/drift", status=200, body=UPLOAD),
     *post(SUBMITTERS, f"{API_STACK}/dependencies", method="PUT", status=200, body={"depends_on": []}),

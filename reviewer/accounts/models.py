@@ -26,6 +26,11 @@ class Team(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether the team names some stacks, but does not approve them all."""
+        return bool(self.view_stacks or self.approve_stacks) and "*" not in self.approve_stacks
+
 
 class User(AbstractUser):
     """A person. People are deactivated, never deleted, since decisions refer to them."""

@@ -2,16 +2,19 @@
 
 from django.conf import settings
 from django.contrib.auth.tokens import default_token_generator
+from django.db import transaction
 from django.urls import reverse
 
 from reviewer.accounts.models import User
-from reviewer.accounts.people import set_password
+from reviewer.accounts.people import lock_sign_in, set_password
 from reviewer.audit.events import Actor
 from reviewer.refusals import Conflict
 
 
-def issue_link(user: User, *, actor: Actor) -> str:
-    """Clears the password, which also ends the person's sessions and earlier links."""
+@transaction.atomic
+def issue_link(user: User, *, actor: Actor, version: str | None = None) -> str:
+    """Clears the password, which ends the person's sessions and earlier links, and returns a new link."""
+    lock_sign_in(user, version)
     if not user.is_active:
         raise Conflict(f"{user.username} is deactivated, so a link would not work. Nothing was changed.")
     set_password(user, None, actor=actor)
@@ -24,6 +27,6 @@ def link_for(user: User) -> str:
 
 
 def holder_of(user_id: int, key: str) -> User | None:
-    """Call it in a transaction: it holds the person, so that a link is used once."""
+    """Returns the person whose link this is, locked so that it is used once. Call it in a transaction."""
     user = User.objects.select_for_update(no_key=True).filter(pk=user_id, is_active=True).first()
     return user if default_token_generator.check_token(user, key) else None

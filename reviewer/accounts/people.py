@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from axes.utils import reset as forget_wrong_passwords
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
@@ -12,6 +13,7 @@ from django.db.models import Q
 from reviewer.accounts.models import Role, Team, User
 from reviewer.audit.events import Actor, record
 from reviewer.refusals import Conflict, Invalid
+from reviewer.versions import Snapshot, require_version
 
 
 def add_user(
@@ -24,32 +26,37 @@ def add_user(
     teams: Iterable[Team] = (),
     all_stacks: bool = True,
 ) -> User:
-    """With no password they sign in through a one-time link or single sign-on."""
+    """Adds a person. With no password, they sign in through a one-time link or single sign-on."""
     user = User(username=name.strip(), role=role, email=email.strip().lower(), all_stacks=all_stacks)
     _give_password(user, password)
     # Only now, since hashing a password is slow and a transaction keeps every other writer of SQLite waiting.
     with transaction.atomic():
         _save(user)
         user.teams.set(teams)
-        record("user.added", f"Added {user.username} as {role}.", actor=actor, user=user.username, **_described(user))
+        record(
+            "user.added", f"Added {user.username} as {role}.", actor=actor, user=user.username, **person_snapshot(user)
+        )
     return user
 
 
 @transaction.atomic
-def change_user(user: User, *, actor: Actor, teams: Iterable[Team] | None = None, **fields: Any) -> bool:
+def change_user(
+    user: User, *, actor: Actor, teams: Iterable[Team] | None = None, version: str | None = None, **fields: Any
+) -> bool:
     """Sets `role`, `email`, `all_stacks`, `is_active` or `suspended_by_sso`, and says whether anything changed.
 
-    A name never changes, since history refers to it. Afterwards, let waiting plans take account of the change.
+    Pages call it through `plans.access_changes`, which also rechecks the approvals of waiting plans.
     """
     user.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
-    before = _described(user)
+    before = person_snapshot(user)
+    require_version(version, before)
     for name, value in fields.items():
         setattr(user, name, value)
     user.email = user.email.strip().lower()
     _save(user)
     if teams is not None:
         user.teams.set(teams)
-    after = _described(user)
+    after = person_snapshot(user)
     changed = [name for name in after if after[name] != before[name]]
     if not changed:
         return False
@@ -69,7 +76,7 @@ def change_user(user: User, *, actor: Actor, teams: Iterable[Team] | None = None
 
 @transaction.atomic
 def set_password(user: User, password: str | None, *, actor: Actor) -> None:
-    """Ends the person's sessions, one-time links and lock-outs. None leaves them with no password."""
+    """Sets a password, or with None clears it. Either ends the person's sessions, one-time links and lock-outs."""
     _give_password(user, password)
     user.save(update_fields=["password"])
     forget_wrong_passwords(username=user.username)
@@ -83,6 +90,34 @@ def find_user(name_or_email: str) -> User | None:
     if not text or not text.isprintable():
         return None
     return User.objects.filter(Q(username__iexact=text) | Q(email=text.lower())).first()
+
+
+def person_snapshot(user: User) -> Snapshot:
+    """Returns what an admin can change about a person's access."""
+    return {
+        "role": str(user.role),
+        "email": user.email,
+        "teams": list(user.teams.values_list("name", flat=True)),
+        "all_stacks": user.all_stacks,
+        "active": user.is_active,
+        "suspended_by_sso": user.suspended_by_sso,
+    }
+
+
+def sign_in_snapshot(user: User) -> Snapshot:
+    """Returns the ways in which a person can sign in, without any secret."""
+    second_factor = Authenticator.objects.filter(user=user, type=Authenticator.Type.TOTP).first()
+    return {
+        "has_a_password": user.has_usable_password(),
+        "second_factor": second_factor and f"added {second_factor.created_at:%Y-%m-%d %H:%M:%S %Z}",
+        "single_sign_on": user.sso_identity,
+    }
+
+
+def lock_sign_in(user: User, version: str | None) -> None:
+    """Locks a person for a change to how they sign in, and refuses it if `version` is stale."""
+    user.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
+    require_version(version, sign_in_snapshot(user))
 
 
 def _give_password(user: User, password: str | None) -> None:
@@ -109,14 +144,3 @@ def _save(user: User) -> None:
             user.save()
     except IntegrityError as error:
         raise Conflict("Someone already has that name or e-mail address. Nothing was changed.") from error
-
-
-def _described(user: User) -> dict[str, Any]:
-    return {
-        "role": str(user.role),
-        "email": user.email,
-        "teams": list(user.teams.values_list("name", flat=True)),
-        "all_stacks": user.all_stacks,
-        "active": user.is_active,
-        "suspended_by_sso": user.suspended_by_sso,
-    }

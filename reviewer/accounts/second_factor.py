@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from reviewer.accounts.models import User
+from reviewer.accounts.people import lock_sign_in
 from reviewer.accounts.secret_key import cipher_for
 from reviewer.audit.events import Actor, record
 from reviewer.refusals import Conflict
@@ -35,7 +36,8 @@ def has_second_factor(user: User) -> bool:
 
 
 @transaction.atomic
-def reset_second_factor(user: User, *, actor: Actor) -> None:
+def reset_second_factor(user: User, *, actor: Actor, version: str | None = None) -> None:
+    lock_sign_in(user, version)
     if not Authenticator.objects.filter(user=user).delete()[0]:
         raise Conflict(f"{user.username} has no second factor. Nothing was changed.")
     record("user.second_factor_reset", f"Reset the second factor of {user.username}.", actor=actor, user=user.username)

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from reviewer.accounts.models import Role, Team, User
-from reviewer.accounts.people import add_user, change_user, find_user
+from reviewer.accounts.people import add_user, change_user, find_user, lock_sign_in
 from reviewer.audit.events import Actor, record
 from reviewer.refusals import Conflict, Forbidden
 
@@ -25,7 +25,7 @@ class Identity:
 
 
 def identity_from(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Identity:
-    """Providers differ in which of the two holds the groups and the address."""
+    """Reads who signed in from both of the provider's answers, since either may hold the groups or the address."""
     subject = id_token.get("sub")
     if not subject or userinfo.get("sub") != subject:
         raise Forbidden("The identity provider's answer does not name one person.")
@@ -38,7 +38,7 @@ def identity_from(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Identit
 
 
 def admit(identity: Identity) -> User:
-    """Also when it refuses, someone's standing may have changed."""
+    """Finds or adds the person, and sets their role and teams. One whose groups give no role is suspended."""
     role = _role_for(identity.groups)
     teams = list(Team.objects.all())
     granted = [team for team in teams if not identity.groups.isdisjoint(team.sso_groups)]
@@ -60,8 +60,9 @@ def admit(identity: Identity) -> User:
 
 
 @transaction.atomic
-def unlink(user: User, *, actor: Actor) -> None:
-    """For a person whom the provider now knows by another subject. Their next sign-in links by address again."""
+def unlink(user: User, *, actor: Actor, version: str | None = None) -> None:
+    """Forgets a person's identity at the provider, so that their next sign-in links by e-mail address again."""
+    lock_sign_in(user, version)
     if not User.objects.filter(pk=user.pk).exclude(sso_identity="").update(sso_identity=""):
         raise Conflict(f"{user.username} is not linked to single sign-on. Nothing was changed.")
     record("user.sso_unlinked", f"Unlinked {user.username} from single sign-on.", actor=actor, user=user.username)
@@ -84,14 +85,14 @@ def _link(identity: Identity, role: str | None, teams: list[Team]) -> User:
 
 
 def _free_name(identity: Identity) -> str:
-    """People often choose this claim themselves, so it finds no account and may not look like another's address."""
+    """Returns the preferred user name if it is plain and free, or else the e-mail address."""
     name = identity.name
     usable = re.fullmatch(r"[A-Za-z0-9_.+-]{1,150}", name)
     return name if usable and not find_user(name) else identity.verified_email
 
 
 def _verified_email(answers: list[dict[str, Any]]) -> str:
-    """An address and its verification must come from the same answer."""
+    """Returns the first e-mail address that the same answer marks as verified, or an empty string."""
     assumed = settings.OIDC_TRUST_EMAIL and not any("email_verified" in answer for answer in answers)
     for answer in answers:
         if isinstance(answer.get("email"), str) and answer.get("email_verified", assumed) in (True, "true"):
@@ -100,7 +101,7 @@ def _verified_email(answers: list[dict[str, Any]]) -> str:
 
 
 def _groups(claims: dict[str, Any]) -> frozenset[str]:
-    """The claim is named in full (`https://example.com/groups`) or by a path (`realm_access.roles`)."""
+    """Reads the groups claim, named in full (`https://example.com/groups`) or by a path (`realm_access.roles`)."""
     name = settings.OIDC_GROUPS_CLAIM
     value: Any = claims
     for part in [name] if name in claims else name.split("."):

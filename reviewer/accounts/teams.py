@@ -1,7 +1,6 @@
-"""Adds, changes and deletes teams. Afterwards, let waiting plans take account of the change."""
+"""Adds, changes and deletes teams. `plans.access_changes` also rechecks the approvals of waiting plans."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from django.db import IntegrityError, transaction
 
@@ -10,6 +9,7 @@ from reviewer.accounts.patterns import matchable_stack_patterns
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.refusals import Conflict, Invalid
+from reviewer.versions import Snapshot, StaleEdit, require_version
 from reviewer.wording import listed
 
 
@@ -22,8 +22,9 @@ def save_team(
     approve_stacks: Sequence[str] = (),
     sso_groups: Sequence[str] = (),
     members: Iterable[User] = (),
+    version: str | None = None,
 ) -> Team:
-    """Replaces all that a team says, or with None adds one."""
+    """Replaces a team's name, patterns, groups and members. With None for the team, it adds one."""
     by.require_admin()
     name = name.strip()
     if not (0 < len(name) <= 100 and name.isprintable()):
@@ -33,16 +34,16 @@ def save_team(
     taken = Conflict(f"There is already a team named {name}. Nothing was changed.")
     try:
         with transaction.atomic():
-            team = Team.objects.select_for_update().get(pk=team.pk) if team else Team()
+            team = _locked(team, version) if team else Team()
             if Team.objects.filter(name__iexact=name).exclude(pk=team.pk).exists():
                 raise taken
-            before = _described(team) if team.pk else None
+            before = team_snapshot(team) if team.pk else None
             team.name, team.sso_groups = name, list(dict.fromkeys(sso_groups))
             team.view_stacks = matchable_stack_patterns(view_stacks)
             team.approve_stacks = matchable_stack_patterns(approve_stacks)
             team.save()
             team.members.set(members)
-            if (after := _described(team)) != before:
+            if (after := team_snapshot(team)) != before:
                 done = "changed" if before else "added"
                 summary = f"{done.capitalize()} the team {name}."
                 record(f"team.{done}", summary, actor=by.actor, team=name, before=before, after=after)
@@ -52,19 +53,28 @@ def save_team(
 
 
 @transaction.atomic
-def delete_team(team: Team, *, by: Principal) -> None:
+def delete_team(team: Team, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
-    team.refresh_from_db(from_queryset=Team.objects.select_for_update())
+    team = _locked(team, version)
     if patterns := list(team.rules.values_list("pattern", flat=True)):
         raise Conflict(
             f"The rule for {listed(patterns)} asks for approval from {team}, and deleting the team would loosen it. "
             "Nothing was changed. Take the team out of the rule first."
         )
-    before = _described(team)
+    before = team_snapshot(team)
     team.delete()
     record("team.deleted", f"Deleted the team {team}.", actor=by.actor, team=team.name, before=before)
 
 
-def _described(team: Team) -> dict[str, Any]:
+def team_snapshot(team: Team) -> Snapshot:
     fields = {name: getattr(team, name) for name in ("name", "view_stacks", "approve_stacks", "sso_groups")}
     return fields | {"members": list(team.members.order_by("username").values_list("username", flat=True))}
+
+
+def _locked(team: Team, version: str | None) -> Team:
+    """Returns the team as it is now, locked. Refuses if it is gone, or `version` is stale."""
+    current = Team.objects.select_for_update().filter(pk=team.pk).first()
+    if current is None:
+        raise StaleEdit({})
+    require_version(version, team_snapshot(current))
+    return current

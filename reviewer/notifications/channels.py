@@ -1,5 +1,6 @@
 """What admins do with channels. Audit events hold an address's hint, and never the address."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from django.db import IntegrityError, transaction
 from django.urls import reverse
 from django.utils import timezone
 
+from reviewer.accounts.patterns import matchable_stack_patterns
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.notifications.media import sender_for
@@ -16,11 +18,12 @@ from reviewer.notifications.outbox import post
 from reviewer.notifications.queues import enqueue_after_commit
 from reviewer.notifications.sealing import seal
 from reviewer.refusals import Conflict, Invalid
+from reviewer.versions import Snapshot, StaleEdit, require_version
 
 
 @dataclass(frozen=True)
 class Routing:
-    """What a channel is called, and hears of."""
+    """A channel's name, and which notifications it gets."""
 
     name: str
     stacks: Sequence[str] = ("*",)
@@ -42,21 +45,25 @@ def add_channel(medium: str, address: str, routing: Routing, *, by: Principal) -
     return channel, secret
 
 
-def change_channel(channel: Channel, routing: Routing, address: str = "", *, by: Principal) -> None:
-    """With no address, the channel keeps the one it has."""
+@transaction.atomic
+def change_channel(
+    channel: Channel, routing: Routing, address: str = "", *, by: Principal, version: str | None = None
+) -> None:
+    """Saves a channel's routing and, if one is given, its new address."""
     by.require_admin()
+    _lock(channel, version)
     before = _described(channel)
     if address:
         _set_address(channel, address)
-    with transaction.atomic():
-        _save(channel, routing)
-        facts: dict[str, Any] = {"before": before, "after": _described(channel), "address_changed": bool(address)}
-        record("channel.changed", f"Changed the channel {channel}.", actor=by.actor, **facts)
+    _save(channel, routing)
+    facts: dict[str, Any] = {"before": before, "after": _described(channel), "address_changed": bool(address)}
+    record("channel.changed", f"Changed the channel {channel}.", actor=by.actor, **facts)
 
 
 @transaction.atomic
-def replace_secret(channel: Channel, *, by: Principal) -> str:
+def replace_secret(channel: Channel, *, by: Principal, version: str | None = None) -> str:
     by.require_admin()
+    _lock(channel, version)
     if channel.medium != Medium.WEBHOOK:
         raise Conflict("Only a webhook has a signing secret.")
     secret = _set_new_secret(channel)
@@ -67,15 +74,16 @@ def replace_secret(channel: Channel, *, by: Principal) -> str:
 
 
 @transaction.atomic
-def delete_channel(channel: Channel, *, by: Principal) -> None:
+def delete_channel(channel: Channel, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
+    _lock(channel, version)
     channel.delete()
     record("channel.deleted", f"Deleted the channel {channel}.", actor=by.actor, **_described(channel))
 
 
 @transaction.atomic
 def send_test(channel: Channel, *, by: Principal) -> None:
-    """It goes through the outbox, so it also shows whether anything is delivering."""
+    """Sends a test through the outbox, so that it also shows whether anything is delivering."""
     by.require_admin()
     body = f"{by.actor.name} sent this to try the channel {channel}."
     post([channel], TEST, stack="", title="A test from Plan Reviewer", body=body, path=reverse("inbox"), data={})
@@ -92,6 +100,27 @@ def send_again(delivery: Delivery, *, by: Principal) -> None:
     enqueue_after_commit([delivery.pk])
     summary = f"Sent a notification to the channel {delivery.channel} again."
     record("channel.resent", summary, actor=by.actor, channel=delivery.channel.name, message_id=delivery.message_id)
+
+
+def channel_snapshot(channel: Channel) -> Snapshot:
+    """Returns what an admin can change. The address and the secret appear only as a hash of their encrypted form."""
+    return {name: getattr(channel, name) for name in ("name", "stacks", "kinds", "enabled")} | {
+        "sends_to": f"{channel.hint} ({_short_hash(channel.sealed_address)})",
+        "signing_secret": channel.sealed_secret and f"the one marked {_short_hash(channel.sealed_secret)}",
+    }
+
+
+def _short_hash(sealed: str) -> str:
+    return hashlib.sha256(sealed.encode()).hexdigest()[:6]
+
+
+def _lock(channel: Channel, version: str | None) -> None:
+    """Locks and reloads the channel. Refuses if it is gone, or `version` is stale."""
+    try:
+        channel.refresh_from_db(from_queryset=Channel.objects.select_for_update(no_key=True))
+    except Channel.DoesNotExist:
+        raise StaleEdit({}) from None
+    require_version(version, channel_snapshot(channel))
 
 
 def _set_address(channel: Channel, address: str) -> None:
@@ -116,7 +145,7 @@ def _save(channel: Channel, routing: Routing) -> None:
     if not (routing.stacks and routing.kinds and set(routing.kinds) <= set(Kind.values)):
         raise Invalid("A channel needs at least one stack pattern and one kind of notification.")
     channel.name, channel.enabled = routing.name, routing.enabled
-    channel.stacks, channel.kinds = list(routing.stacks), list(routing.kinds)
+    channel.stacks, channel.kinds = matchable_stack_patterns(routing.stacks), list(routing.kinds)
     try:
         channel.save()
     except IntegrityError as error:

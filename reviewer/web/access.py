@@ -13,6 +13,8 @@ from reviewer.accounts.principal import Principal
 from reviewer.plans.models import Plan
 from reviewer.refusals import Forbidden, Refusal
 from reviewer.stacks.models import Stack
+from reviewer.versions import StaleEdit
+from reviewer.web.stale_forms import snapshot_in, what_changed
 
 
 def principal_of(request: HttpRequest) -> Principal:
@@ -37,10 +39,12 @@ def stack_or_404(request: HttpRequest, stack_id: int) -> Stack:
 
 @contextmanager
 def showing_refusals(request: HttpRequest) -> Iterator[None]:
-    """A forbidden act gives the 403 page. Any other refusal becomes a message on the next page."""
+    """Turns a forbidden act into the 403 page, and any other refusal into a message on the next page."""
     try:
         yield
     except Forbidden as error:
         raise PermissionDenied(str(error)) from error
+    except StaleEdit as error:
+        messages.error(request, what_changed(snapshot_in(request.POST), error.current))
     except Refusal as error:
         messages.error(request, str(error))

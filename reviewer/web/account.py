@@ -10,7 +10,7 @@ from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 
 from reviewer.accounts.people import set_password
@@ -46,6 +46,27 @@ def account(request: HttpRequest) -> HttpResponse:
     return render(request, "settings/account.html", context)
 
 
+class ShowsNewRecoveryCodes:
+    """Shows new codes in the answer to the form. After a redirect, a double click would use up their one showing."""
+
+    request: HttpRequest
+
+    def form_valid(self, form: forms.Form) -> HttpResponse:
+        response: HttpResponse = super().form_valid(form)  # type: ignore[misc]
+        if response.get("Location") == reverse("mfa_view_recovery_codes"):
+            codes = ViewRecoveryCodesView(request=self.request)
+            return render(self.request, codes.template_name, codes.get_context_data())
+        return response
+
+
+class TurnOnSecondFactor(ShowsNewRecoveryCodes, ActivateTOTPView):  # type: ignore[misc]
+    pass
+
+
+class ReplaceRecoveryCodes(ShowsNewRecoveryCodes, GenerateRecoveryCodesView):  # type: ignore[misc]
+    pass
+
+
 # allauth finds its pages by these names.
 urlpatterns = [
     path("settings/", account, name="mfa_index"),
@@ -53,10 +74,10 @@ urlpatterns = [
         path(f"settings/{route}/", never_cache(form_page(view.as_view())), name=name)
         for route, view, name in [
             ("confirm", ReauthenticateView, "account_reauthenticate"),
-            ("second-factor/on", ActivateTOTPView, "mfa_activate_totp"),
+            ("second-factor/on", TurnOnSecondFactor, "mfa_activate_totp"),
             ("second-factor/off", DeactivateTOTPView, "mfa_deactivate_totp"),
             ("recovery-codes", ViewRecoveryCodesView, "mfa_view_recovery_codes"),
-            ("recovery-codes/replace", GenerateRecoveryCodesView, "mfa_generate_recovery_codes"),
+            ("recovery-codes/replace", ReplaceRecoveryCodes, "mfa_generate_recovery_codes"),
         ]
     ),
 ]

@@ -15,15 +15,14 @@ from django.views.decorators.http import require_POST, require_safe
 
 from reviewer.notifications import channels
 from reviewer.notifications.models import TEST, Channel, Delivery, Kind, Medium
-from reviewer.refusals import Invalid, Refusal
-from reviewer.stacks.names import check_pattern
 from reviewer.web.access import admin_of, showing_refusals
-from reviewer.web.settings_forms import StackPatterns, form_page, posted
+from reviewer.web.settings_forms import StackPatterns, either, form_page, refusals_in
+from reviewer.web.stale_forms import EditForm, version_in
 
 RECENT = 30
 
 
-class ChannelForm(forms.Form):
+class ChannelForm(EditForm):
     name = forms.CharField(max_length=100)
     medium = forms.ChoiceField(label="Send by", choices=Medium, widget=forms.RadioSelect, initial=Medium.CHAT)
     address = forms.CharField(
@@ -36,31 +35,14 @@ class ChannelForm(forms.Form):
     kinds = forms.MultipleChoiceField(
         label="Tell it of", choices=Kind, initial=Kind.values, widget=forms.CheckboxSelectMultiple
     )
-    enabled = forms.TypedChoiceField(
-        label="State",
-        choices=[("on", "On"), ("off", "Off")],
-        coerce=lambda state: state == "on",
-        initial="on",
-        widget=forms.RadioSelect,
-    )
+    enabled = either("State", "On", "Off")
 
     def __init__(self, request: HttpRequest, channel: Channel | None = None) -> None:
-        super().__init__(posted(request))
+        super().__init__(request, channels.channel_snapshot(channel) if channel else None)
         if channel:
             del self.fields["medium"]
             self.fields["address"].required = False
             self.fields["address"].help_text = f"Leave this empty to keep the present one: {channel.hint}"
-            self.initial = {"name": channel.name, "stacks": channel.stacks, "kinds": channel.kinds}
-            self.initial["enabled"] = "on" if channel.enabled else "off"
-
-    def clean_stacks(self) -> list[str]:
-        patterns: list[str] = self.cleaned_data["stacks"]
-        try:
-            for pattern in patterns:
-                check_pattern(pattern)
-        except Invalid as error:
-            raise forms.ValidationError(str(error)) from error
-        return patterns
 
     def routing(self) -> channels.Routing:
         return channels.Routing(**{name: self.cleaned_data[name] for name in ("name", "stacks", "kinds", "enabled")})
@@ -78,12 +60,9 @@ def channel_list(request: HttpRequest) -> HttpResponse:
 def add(request: HttpRequest) -> HttpResponse:
     admin, form = admin_of(request), ChannelForm(request)
     if form.is_valid():
-        try:
+        with refusals_in(form):
             medium, address = form.cleaned_data["medium"], form.cleaned_data["address"]
             channel, secret = channels.add_channel(medium, address, form.routing(), by=admin)
-        except Refusal as error:
-            form.add_error(None, f"{error} Nothing was saved.")
-        else:
             messages.success(request, f"Added the channel {channel}. Send a test to see that it works.")
             return _show_once(request, channel, secret) if secret else redirect("channel_list")
     return render(request, "channels/form.html", {"form": form}, status=422 if form.errors else 200)
@@ -95,14 +74,12 @@ def edit(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
     form = ChannelForm(request, channel)
     if form.is_valid():
-        try:
-            channels.change_channel(channel, form.routing(), form.cleaned_data["address"], by=admin)
-        except Refusal as error:
-            form.add_error(None, f"{error} Nothing was saved.")
-            channel.refresh_from_db()
-        else:
+        with refusals_in(form):
+            address = form.cleaned_data["address"]
+            channels.change_channel(channel, form.routing(), address, by=admin, version=version_in(request))
             messages.success(request, f"Saved the channel {channel}.")
             return redirect("channel_list")
+        channel = get_object_or_404(Channel, pk=channel_id)
     context = {"form": form, "channel": channel} | _recent(channel=channel)
     return render(request, "channels/form.html", context, status=422 if form.errors else 200)
 
@@ -120,15 +97,16 @@ def send_test(request: HttpRequest, channel_id: int) -> HttpResponse:
 def replace_secret(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
     with showing_refusals(request):
-        return _show_once(request, channel, channels.replace_secret(channel, by=admin))
+        return _show_once(request, channel, channels.replace_secret(channel, by=admin, version=version_in(request)))
     return redirect(channel)
 
 
 @require_POST
 def delete(request: HttpRequest, channel_id: int) -> HttpResponse:
     admin, channel = admin_of(request), get_object_or_404(Channel, pk=channel_id)
-    channels.delete_channel(channel, by=admin)
-    messages.success(request, f"Deleted the channel {channel}.")
+    with showing_refusals(request):
+        channels.delete_channel(channel, by=admin, version=version_in(request))
+        messages.success(request, f"Deleted the channel {channel}.")
     return redirect("channel_list")
 
 
@@ -141,7 +119,7 @@ def send_again(request: HttpRequest, delivery_id: int) -> HttpResponse:
 
 
 def _show_once(request: HttpRequest, channel: Channel, secret: str) -> HttpResponse:
-    """In the answer itself: a message would pass through a cookie or the session table."""
+    """Shows the secret in this very answer, since a message would pass through a cookie or the session table."""
     return render(request, "channels/secret.html", {"channel": channel, "secret": secret})
 
 

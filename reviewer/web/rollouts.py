@@ -13,8 +13,11 @@ from django.views.decorators.http import require_POST, require_safe
 from reviewer.plans.statuses import Status
 from reviewer.rollouts import progress
 from reviewer.rollouts.models import Rollout, RolloutStatus, Step
+from reviewer.stacks.locking import locked
+from reviewer.versions import Snapshot, require_version
 from reviewer.web.access import principal_of, showing_refusals
 from reviewer.web.paging import is_partial, number_in
+from reviewer.web.stale_forms import version_in
 
 PAGE_SIZE = 50
 ACTS = {"pause": progress.pause, "resume": progress.resume, "abort": progress.abort}
@@ -67,6 +70,7 @@ def rollout_page(request: HttpRequest, rollout_id: int) -> HttpResponse:
         "may_steer": not rollout.final and principal_of(request).may_approve(rollout.stack.name),
         "live": not rollout.final or awaits_rollback or not all(plan.final for plan in plans),
         "version": version,
+        "snapshot": _snapshot(rollout),
     }
     return render(request, "rollouts/rollout.html", context)
 
@@ -74,7 +78,11 @@ def rollout_page(request: HttpRequest, rollout_id: int) -> HttpResponse:
 @require_POST
 def steer(request: HttpRequest, rollout_id: int, act: str) -> HttpResponse:
     rollout = _rollout_or_404(request, rollout_id)
-    with showing_refusals(request):
+    with showing_refusals(request), locked(rollout):
+        # Stopping is safe from any page, but Resume must not lift a pause that its page did not show.
+        if act == "resume" and rollout.status == RolloutStatus.PAUSED:
+            principal_of(request).require_approver(rollout.stack.name)
+            require_version(version_in(request), _snapshot(rollout))
         ACTS[act](rollout, by=principal_of(request))
     return redirect(rollout)
 
@@ -96,6 +104,10 @@ def badge_of(rollout: Rollout, step: Step) -> Badge:
     if plan.needs_retry or plan.status == Status.INTERRUPTED:
         return Badge("warning", "Stopped", f"Step {step.position}: {plan.status_reason}")
     return Badge("running", plan.get_status_display(), f"Step {step.position}: {plan.status_reason}")
+
+
+def _snapshot(rollout: Rollout) -> Snapshot:
+    return {"step": rollout.position, "pause": rollout.status_reason}
 
 
 def _rollout_or_404(request: HttpRequest, rollout_id: int) -> Rollout:

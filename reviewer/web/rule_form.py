@@ -1,5 +1,6 @@
 """The form for a rule, which also holds the words for each of its settings."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -7,8 +8,9 @@ from django import forms
 from reviewer.accounts.models import Team
 from reviewer.refusals import Invalid
 from reviewer.stacks.models import DriftScope
-from reviewer.stacks.rule_patterns import check_one_pattern
+from reviewer.stacks.rule_patterns import check_address_pattern, check_one_pattern
 from reviewer.web.settings_forms import Lines
+from reviewer.web.stale_forms import EditForm
 
 SECTIONS = {
     "Who approves": ["approvals", "destructive_approvals", "large_above", "teams", "author_may_approve"],
@@ -24,15 +26,21 @@ def _yes_or_no(label: str, help_text: str) -> forms.NullBooleanField:
 
 
 class Patterns(Lines):
+    """A list of patterns, each of which must pass a check."""
+
+    def __init__(self, check: Callable[[str], None] = check_one_pattern, **options: Any) -> None:
+        super().__init__(**options)
+        self.check = check
+
     def validate(self, value: str) -> None:
         try:
-            for line in value.splitlines():
-                check_one_pattern(line.strip())
+            for line in filter(None, map(str.strip, value.splitlines())):
+                self.check(line)
         except Invalid as error:
             raise forms.ValidationError(str(error)) from error
 
 
-class RuleForm(forms.Form):
+class RuleForm(EditForm):
     pattern = forms.CharField(
         label="Stack or pattern",
         max_length=200,
@@ -70,6 +78,7 @@ class RuleForm(forms.Form):
         "that submitted it. Default: no, unless the installation has only one approver.",
     )
     protected = Patterns(
+        check_address_pattern,
         label="Protected addresses",
         example="aws_db_instance.*",
         help_text="One pattern a line. A plan that destroys or replaces a match, in any module, cannot be approved. "
@@ -128,7 +137,7 @@ def label_of(name: str) -> str:
 
 
 def worded(name: str, value: Any) -> str:
-    """A setting's value in words, or nothing where it is not set."""
+    """Returns a setting's value in words, or an empty string where it is not set."""
     if isinstance(value, bool):
         return "Yes" if value else "No"
     if isinstance(value, list):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import msgspec
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -10,15 +9,18 @@ from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from reviewer.accounts.models import User
+from reviewer.accounts.patterns import matching
 from reviewer.accounts.principal import Principal
 from reviewer.plans import stack_changes
 from reviewer.refusals import Conflict
-from reviewer.stacks.models import Rule
+from reviewer.stacks.models import Rule, Stack
 from reviewer.stacks.names import check_name
-from reviewer.stacks.rules import CUMULATIVE, Policy, RuleSettings, all_rules, policy_for, settings_of
+from reviewer.stacks.rules import CUMULATIVE, Policy, RuleSettings, all_rules, policy_for, rule_snapshot
+from reviewer.web import rule_matches
 from reviewer.web.access import admin_of, showing_refusals
 from reviewer.web.rule_form import RuleForm, label_of, worded
-from reviewer.web.settings_forms import form_page, posted, refusals_in
+from reviewer.web.settings_forms import form_page, refusals_in
+from reviewer.web.stale_forms import version_in
 
 UNLIMITED = {"teams": "Anyone who may approve", "branches": "Any", "large_above": "No limit"}
 
@@ -28,7 +30,7 @@ def rules(request: HttpRequest) -> HttpResponse:
     admin_of(request)
     found = all_rules()
     name = request.GET.get("stack", "").strip()
-    context = {"rules": [(each, _said(each)) for each in found], "stack_name": name}
+    context = {"rules": [(each, _settings_in_words(each)) for each in found], "stack_name": name}
     if name:
         with showing_refusals(request):
             check_name(name)
@@ -40,21 +42,21 @@ def rules(request: HttpRequest) -> HttpResponse:
 def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
     by = admin_of(request)
     found = None if rule_id is None else get_object_or_404(Rule, pk=rule_id)
-    initial = {"pattern": request.GET.get("pattern", "")}
-    if found:
-        initial = msgspec.structs.asdict(settings_of(found)) | {"pattern": found.pattern}
-    form = RuleForm(posted(request), initial=initial)
+    form = RuleForm(request, rule_snapshot(found))
+    form.fields["pattern"].initial = found.pattern if found else request.GET.get("pattern", "")
     form.fields["pattern"].disabled = found is not None
     if form.is_valid():
         with refusals_in(form):
             pattern = form.cleaned_data["pattern"]
             if found is None and Rule.objects.filter(pattern=pattern).exists():
                 raise Conflict(f"There is already a rule for {pattern}. Nothing was changed. Edit that one.")
-            stack_changes.set_rule(pattern, form.settings(), by=by)
+            stack_changes.set_rule(pattern, form.settings(), by=by, version=version_in(request))
             messages.success(request, f"Saved the rule for {pattern}. It also holds for plans that already wait.")
             # A pattern matches itself, so it can stand for the stacks that no narrower rule covers.
             for warning in _warnings(pattern, policy_for(pattern)):
                 messages.warning(request, warning)
+            if not Stack.objects.filter(matching("name", [pattern])).exists():
+                messages.warning(request, f"No stack matches {pattern} today. The rule holds once one does.")
             return redirect("rule_list")
     return render(request, "settings/rule.html", {"form": form, "rule": found})
 
@@ -63,20 +65,23 @@ def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
 def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
     by = admin_of(request)
     found = get_object_or_404(Rule, pk=rule_id)
-    stack_changes.delete_rule(found, by=by)
-    messages.success(request, f"Deleted the rule for {found.pattern}.")
-    return redirect("rule_list")
+    with showing_refusals(request):
+        stack_changes.delete_rule(found, by=by, version=version_in(request))
+        messages.success(request, f"Deleted the rule for {found.pattern}.")
+        return redirect("rule_list")
+    return redirect("rule", found.pk)
 
 
-def _said(rule: Rule) -> dict[str, str]:
-    """What a rule sets, by label."""
-    words = {label_of(name): worded(name, value) for name, value in msgspec.structs.asdict(settings_of(rule)).items()}
+def _settings_in_words(rule: Rule) -> dict[str, str]:
+    """Returns what a rule sets, by label."""
+    words = {label_of(name): worded(name, value) for name, value in rule_snapshot(rule).items()}
     return {label: text for label, text in words.items() if text}
 
 
 def _explained(stack_name: str, found: list[Rule]) -> dict[str, Any]:
+    """Returns the policy for one stack as rows of a table, each with the rules that its value comes from."""
     policy = policy_for(stack_name, found)
-    said = {each.pattern: _said(each) for each in found if each.pattern in policy.patterns}
+    said = {each.pattern: _settings_in_words(each) for each in found if each.pattern in policy.patterns}
     rows: list[tuple[str, str, list[str]]] = []
     for name in RuleSettings.__struct_fields__:
         sources = [pattern for pattern in policy.patterns if label_of(name) in said[pattern]]
@@ -98,7 +103,7 @@ def _approvers(stack_name: str, policy: Policy) -> list[str]:
 
 
 def _warnings(name: str, policy: Policy) -> list[str]:
-    """Settings that are allowed, but probably not meant."""
+    """Returns a warning for each setting that is allowed, but probably not meant."""
     warnings = []
     needed, available = max(policy.approvals, policy.destructive_approvals), len(_approvers(name, policy))
     if available < needed:
@@ -120,6 +125,7 @@ def _warnings(name: str, policy: Policy) -> list[str]:
 urlpatterns = [
     path("settings/rules/", rules, name="rule_list"),
     path("settings/rules/new/", rule, name="rule_new"),
+    path("settings/rules/matches/", rule_matches.matches_today, name="rule_matches"),
     path("settings/rules/<int:rule_id>/", rule, name="rule"),
     path("settings/rules/<int:rule_id>/delete/", delete, name="rule_delete"),
 ]

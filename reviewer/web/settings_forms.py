@@ -9,6 +9,8 @@ from django.http import HttpRequest, QueryDict
 from django.views.decorators.http import require_http_methods
 
 from reviewer.refusals import Refusal
+from reviewer.versions import StaleEdit
+from reviewer.web.stale_forms import EditForm
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
 
@@ -28,10 +30,18 @@ class Lines(forms.CharField):
 
 
 class StackPatterns(Lines):
-    """Commas separate them too. Spaces do not: a slip such as `prod/ *` would grant every stack."""
+    """A list of stack patterns, which commas also separate. Spaces do not: `prod/ *` would grant every stack."""
 
     def clean(self, value: Any) -> list[str]:
         return super().clean((value or "").replace(",", "\n"))
+
+
+def either(label: str, yes: str, no: str) -> forms.TypedChoiceField:
+    """Returns a field for a boolean, drawn as two radio buttons."""
+    choices = [(True, yes), (False, no)]
+    return forms.TypedChoiceField(
+        label=label, choices=choices, coerce=lambda text: text == "True", initial=True, widget=forms.RadioSelect
+    )
 
 
 def new_password_field(label: str, **options: Any) -> forms.CharField:
@@ -57,5 +67,8 @@ def refusals_in(form: forms.BaseForm) -> Iterator[None]:
     """Shows a refusal above the form, which keeps what was typed."""
     try:
         yield
+    except StaleEdit as error:
+        assert isinstance(form, EditForm)
+        form.catch_up(error.current)
     except Refusal as error:
         form.add_error(None, str(error))

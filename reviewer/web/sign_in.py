@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from allauth.account.internal.stagekit import clear_login, get_pending_stage
 from allauth.account.utils import perform_login
 from allauth.account.views import LoginView
 from allauth.mfa.base.views import authenticate as allauth_ask_for_code
@@ -15,10 +16,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
 
 from reviewer.accounts import first_admin, password_links
 from reviewer.accounts.models import User
 from reviewer.accounts.people import set_password
+from reviewer.accounts.second_factor import has_second_factor
 from reviewer.audit.events import Actor
 from reviewer.web import single_sign_on
 from reviewer.web.settings_forms import NewPasswordForm, form_page, posted, refusals_in
@@ -45,11 +48,24 @@ class FirstAdminForm(NewPasswordForm):
 @login_not_required
 @form_page
 def ask_for_code(request: HttpRequest) -> HttpResponse:
+    pending = get_pending_stage(request)
+    if pending and not has_second_factor(pending.login.user):
+        clear_login(request)
+        messages.info(request, "An admin has reset your second factor. Sign in again; your password is enough.")
+        return redirect(settings.LOGIN_URL)
     # Without the field, allauth takes the request for one from a security key.
     if request.method == "POST" and "code" not in request.POST:
         return redirect(request.path)
     response: HttpResponse = allauth_ask_for_code(request)
     return response
+
+
+@login_not_required
+@require_POST
+def start_again(request: HttpRequest) -> HttpResponse:
+    """Drops a sign-in that waits for its code, which the sign-in page would otherwise lead back to."""
+    clear_login(request)
+    return redirect(settings.LOGIN_URL)
 
 
 @login_not_required
@@ -95,6 +111,7 @@ PROVIDER = {"provider_id": "sso"}
 urlpatterns = [
     path("accounts/login/", form_page(SignIn.as_view()), name="account_login"),
     path("accounts/login/code/", ask_for_code, name="mfa_authenticate"),
+    path("accounts/login/again/", start_again, name="account_start_again"),
     path("accounts/logout/", LogoutView.as_view(), name="account_logout"),
     path("accounts/sso/", single_sign_on.start, PROVIDER, name="openid_connect_login"),
     path("accounts/sso/callback/", single_sign_on.finish, PROVIDER, name="openid_connect_callback"),

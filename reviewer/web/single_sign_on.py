@@ -14,8 +14,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
 
 from reviewer.accounts import sso
+from reviewer.plans import access_changes
 from reviewer.refusals import Refusal
-from reviewer.web.approvals import recheck_approvals
+from reviewer.web.double_submits import repeatable
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +27,11 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         answer = sociallogin.account.extra_data
         sociallogin.state["process"] = "login"
         try:
-            sociallogin.user = sso.admit(sso.identity_from(answer.get("id_token", {}), answer.get("userinfo", {})))
+            identity = sso.identity_from(answer.get("id_token", {}), answer.get("userinfo", {}))
+            sociallogin.user = access_changes.admit(identity)
         except Refusal as error:
             logger.warning("Single sign-on was refused: %s", error)
             raise ImmediateHttpResponse(_refused(request, str(error), 403)) from error
-        finally:
-            recheck_approvals(sso.PROVIDER)
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> None:
         cause = details.get("exception") or request.GET.get("error") or "the sign-in did not start in this browser"
@@ -41,6 +41,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 @login_not_required
+@repeatable
 @require_POST
 def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     return _step(oidc.login, request, provider_id)

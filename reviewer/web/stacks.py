@@ -1,25 +1,30 @@
 """The stacks page, one stack's page, and what people do on it."""
 
 from collections.abc import Callable
+from typing import TypedDict
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.utils.datastructures import MultiValueDict
 from django.views.decorators.http import require_POST, require_safe
 
 from reviewer.accounts.principal import Principal
 from reviewer.applies import interventions
+from reviewer.operations.stack_deletion import delete_stack, reason_to_keep
 from reviewer.plans import stack_changes
 from reviewer.stacks.models import DriftScope, Stack
 from reviewer.stacks.rules import policy_for
 from reviewer.typed_text import checked_text
-from reviewer.web.access import principal_of, stack_or_404
+from reviewer.versions import Snapshot
+from reviewer.web.access import principal_of, showing_refusals, stack_or_404
 from reviewer.web.drafts import keeping_draft, take_draft
 from reviewer.web.paging import number_in, page_or_part, text_in
 from reviewer.web.plan_lists import page_of_plans
 from reviewer.web.stack_graph import graph_around
 from reviewer.web.stack_tree import tree
+from reviewer.web.stale_forms import merged, snapshot_in, version_in
 
 SHOWN: dict[str, tuple[str, dict[str, object]]] = {
     "": ("Every stack in use", {"archived": False}),
@@ -47,80 +52,116 @@ def stacks_page(request: HttpRequest) -> HttpResponse:
 @require_safe
 def stack_page(request: HttpRequest, stack_id: int) -> HttpResponse:
     principal, stack = principal_of(request), stack_or_404(request, stack_id)
-    policy = policy_for(stack.name)
+    policy, snapshot = policy_for(stack.name), stack.snapshot(principal)
+    draft = take_draft(request, stack.get_absolute_url())
     context = {
         "stack": stack,
         "policy": policy,
         "drift_scope": DriftScope(policy.drift_scope).label,
         "graph": graph_around(stack, principal),
-        "depends_on": "\n".join(stack.depends_on.filter(principal.visible("name")).values_list("name", flat=True)),
+        "snapshot": snapshot,
+        "depends_on": "\n".join(_dependencies_to_edit(snapshot, draft)),
+        "hidden_dependencies": stack.depends_on.count() - len(snapshot["depends_on"]),
+        "hidden_dependants": stack.dependants.count() - stack.dependants.filter(principal.visible("name")).count(),
+        "may_delete": principal.is_admin and not reason_to_keep(stack),
         "is_approver": principal.may_approve(stack.name),
         "is_admin": principal.is_admin,
-        "draft": take_draft(request, stack.get_absolute_url()),
+        "draft": draft,
     }
     return render(request, "stacks/stack.html", context | page_of_plans(request, stack.plans.all(), 20))
 
 
-def act(change: Callable[[Stack, QueryDict, Principal], str]) -> Callable[[HttpRequest, int], HttpResponse]:
+class Edit(TypedDict):
+    """Who changes a stack, and the version of it that their page showed."""
+
+    by: Principal
+    version: str | None
+
+
+def act(change: Callable[[Stack, QueryDict, Edit], str]) -> Callable[[HttpRequest, int], HttpResponse]:
     """Makes a view of a function that changes a stack and says what it did."""
 
     @require_POST
     def view(request: HttpRequest, stack_id: int) -> HttpResponse:
         stack = stack_or_404(request, stack_id)
         with keeping_draft(request, stack.get_absolute_url()):
-            messages.success(request, change(stack, request.POST, principal_of(request)))
+            edit = Edit(by=principal_of(request), version=version_in(request))
+            messages.success(request, change(stack, request.POST, edit))
         return redirect(stack)
 
     return view
 
 
 @act
-def freeze(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.freeze(stack, form.get("reason", ""), by=by)
+def freeze(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.freeze(stack, form.get("reason", ""), **edit)
     return "The stack is frozen."
 
 
 @act
-def unfreeze(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.unfreeze(stack, by=by)
+def unfreeze(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.unfreeze(stack, **edit)
     return "The freeze is lifted. Approved plans go on."
 
 
 @act
-def release(stack: Stack, form: QueryDict, by: Principal) -> str:
-    interventions.release(stack, form.get("findings", ""), by=by)
+def release(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    interventions.release(stack, form.get("findings", ""), **edit)
     return "The stack is released. Plan again to see what is left to do."
 
 
 @act
-def set_dependencies(stack: Stack, form: QueryDict, by: Principal) -> str:
-    names = checked_text(form.get("depends_on", ""), "list of stacks").replace(",", " ").split()
-    stack_changes.set_dependencies(stack, names, by=by)
+def set_dependencies(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    names = _names_in(checked_text(form.get("depends_on", ""), "list of stacks"))
+    stack_changes.set_dependencies(stack, names, **edit)
     return "The dependencies are saved."
 
 
 @act
-def rename(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.rename(stack, form.get("name", "").strip(), by=by)
+def rename(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.rename(stack, form.get("name", "").strip(), **edit)
     return f"The stack is now {stack}. Change --stack in its pipeline to match."
 
 
 @act
-def repin(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.repin(stack, by=by)
+def repin(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.repin(stack, **edit)
     return "The backend is unpinned. The next appliable plan pins it."
 
 
 @act
-def archive(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.set_archived(stack, True, by=by)
+def archive(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.set_archived(stack, True, **edit)
     return "The stack is archived."
 
 
 @act
-def restore(stack: Stack, form: QueryDict, by: Principal) -> str:
-    stack_changes.set_archived(stack, False, by=by)
+def restore(stack: Stack, form: QueryDict, edit: Edit) -> str:
+    stack_changes.set_archived(stack, False, **edit)
     return "The stack takes plans again."
+
+
+@require_POST
+def delete(request: HttpRequest, stack_id: int) -> HttpResponse:
+    stack = stack_or_404(request, stack_id)
+    with showing_refusals(request):
+        delete_stack(stack, by=principal_of(request), version=version_in(request))
+        messages.success(request, f"Deleted the stack {stack}. A pipeline that still uses its name creates it again.")
+        return redirect("stack_list")
+    return redirect(stack)
+
+
+def _dependencies_to_edit(snapshot: Snapshot, draft: MultiValueDict[str, str]) -> list[str]:
+    """Returns the stack's dependencies, with the edits of a form that was refused."""
+    current: list[str] = snapshot["depends_on"]
+    if "depends_on" not in draft:
+        return current
+    seen = snapshot_in(draft).get("depends_on", current)
+    return list(merged(seen, current, _names_in(draft.get("depends_on", ""))))
+
+
+def _names_in(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 urlpatterns = [
@@ -134,4 +175,5 @@ urlpatterns = [
     path("stacks/<int:stack_id>/repin/", repin, name="stack_repin"),
     path("stacks/<int:stack_id>/archive/", archive, name="stack_archive"),
     path("stacks/<int:stack_id>/restore/", restore, name="stack_restore"),
+    path("stacks/<int:stack_id>/delete/", delete, name="stack_delete"),
 ]

@@ -1,16 +1,27 @@
-// The decision panel: counts the acknowledged cards, and keeps them and the comment across tabs, filters and reloads.
-// The server checks every acknowledgement again.
+// The decision panel: counts the acknowledged cards, and keeps them and the comments until the server has them:
+// across tabs, filters and reloads, an ended session and a lost connection. The server checks every tick again.
 
+const panel = document.getElementById("decision");
 const form = () => document.getElementById("decide");
+const commentBoxes = () => [...document.querySelectorAll("textarea[name=comment]")];
 const numbers = (text) => text.split(" ").filter(Boolean);
-const storageKey = form()?.dataset.draft;
-const draft = JSON.parse(sessionStorage.getItem(storageKey) ?? "{}");
+const draft = JSON.parse(sessionStorage.getItem(panel.dataset.draft) ?? "{}");
 const ticked = new Set([...(draft.ticked ?? []), ...numbers(form()?.dataset.ticked ?? "")]);
 const needed = () => numbers(form()?.dataset.cards ?? "");
 const unticked = () => needed().filter((card) => !ticked.has(card));
 
-function save(comment = document.getElementById("comment").value) {
-  if (storageKey) sessionStorage.setItem(storageKey, JSON.stringify({ ticked: [...ticked], comment }));
+function save() {
+  const comments = Object.fromEntries(commentBoxes().map((box) => [box.id, box.value]));
+  draft.comments = { ...draft.comments, ...comments };
+  sessionStorage.setItem(panel.dataset.draft, JSON.stringify({ ticked: [...ticked], comments: draft.comments }));
+}
+
+// Empties a box whose text the server already has, as after the Back button.
+function dropWhatWasSent() {
+  const sent = document.getElementById("decision-title").dataset.lastComment;
+  for (const box of commentBoxes()) if (box.value.trim() === sent) box.value = "";
+  save();
+  show();
 }
 
 function show() {
@@ -21,7 +32,7 @@ function show() {
     document.getElementById("ticks").classList.toggle("complete", !unticked().length);
   }
   const unsent = document.getElementById("unsent");
-  if (unsent?.elements.comment.value) unsent.hidden = false;
+  if (unsent) unsent.hidden = !unsent.elements.comment.value && !unsent.contains(document.activeElement);
 }
 
 export function focusCard(card) {
@@ -31,7 +42,7 @@ export function focusCard(card) {
 
 export function goToUnticked() {
   const [number] = unticked();
-  if (number === undefined) return document.getElementById("decision").scrollIntoView({ block: "nearest" });
+  if (number === undefined) return panel.scrollIntoView({ block: "nearest" });
   const card = document.getElementById(`card-${number}`);
   if (card) focusCard(card);
   else location.assign(`${form().dataset.plan}?from=${number}#card-${number}`);
@@ -39,7 +50,7 @@ export function goToUnticked() {
 
 document.addEventListener("input", ({ target }) => {
   if (target.name === "card") target.checked ? ticked.add(target.value) : ticked.delete(target.value);
-  else if (target.id === "comment") target.setCustomValidity("");
+  else if (target.name === "comment") target.setCustomValidity("");
   else return;
   save();
   show();
@@ -63,14 +74,9 @@ document.addEventListener("submit", (event) => {
     event.preventDefault();
     comment.setCustomValidity(lacking);
     comment.reportValidity();
-  } else if (event.submitter?.id === "only-comment") {
-    save("");
   } else if (event.submitter?.id === "approve" && unticked().length) {
     event.preventDefault();
     goToUnticked();
-  } else {
-    // If the server refuses, it sends the draft back.
-    sessionStorage.removeItem(storageKey);
   }
 });
 
@@ -83,16 +89,14 @@ document.addEventListener("formdata", ({ target, formData }) => {
 
 document.addEventListener("htmx:afterSettle", show);
 // The last news of a plan removes the element that asked for it, so no htmx event reaches the document then.
-new MutationObserver(show).observe(document.getElementById("decision"), { childList: true });
+new MutationObserver(dropWhatWasSent).observe(panel, { childList: true });
+addEventListener("pageshow", dropWhatWasSent);
 
 const shortcut = document.querySelector(".to-decision");
 if (shortcut) {
-  const observer = new IntersectionObserver(([panel]) => shortcut.classList.toggle("arrived", panel.isIntersecting));
-  observer.observe(document.getElementById("decision"));
+  const observer = new IntersectionObserver(([seen]) => shortcut.classList.toggle("arrived", seen.isIntersecting));
+  observer.observe(panel);
 }
 
-if (form()) {
-  form().elements.comment.value ||= draft.comment ?? "";
-  save();
-}
-show();
+for (const box of commentBoxes()) box.value ||= draft.comments?.[box.id] ?? "";
+dropWhatWasSent();

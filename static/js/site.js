@@ -17,6 +17,11 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// The second half of a double click must not press a button, least of all one on the page that the first half loaded.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")?.form?.method === "post") event.preventDefault();
+});
+
 const polls = (element) => element.matches('[hx-trigger^="every"]');
 let partMissing = false;
 

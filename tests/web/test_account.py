@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.test import Client
 
-from reviewer.accounts.second_factor import reseal_second_factors
+from reviewer.accounts.second_factor import reseal_second_factors, reset_second_factor
 from reviewer.audit.models import Event
 from tests.installation import PASSWORD
 
@@ -116,3 +116,22 @@ def test_turning_the_second_factor_on_and_off_is_audited(django_capture_on_commi
     kinds = Event.objects.filter(actor="reviewer").order_by("kind").values_list("kind", flat=True)
     assert list(kinds) == ["user.second_factor_added", "user.second_factor_removed"]
     assert signs_in()
+
+
+def test_a_reset_while_someone_is_at_the_code_page_leads_them_to_sign_in_again(factor, reviewer, admin):
+    client = Client()
+    client.post("/accounts/login/", {"login": "reviewer", "password": PASSWORD})
+    reset_second_factor(reviewer.user, actor=admin.actor)
+    answer = client.post("/accounts/login/code/", {"code": "123456"}, follow=True)
+    assert "An admin has reset your second factor" in answer.text
+    assert client.get("/settings/").status_code == 302
+    client.post("/accounts/login/", {"login": "reviewer", "password": PASSWORD})
+    assert client.get("/settings/").status_code == 200
+
+
+def test_start_again_drops_the_sign_in_that_waits_for_its_code(factor):
+    client = Client()
+    client.post("/accounts/login/", {"login": "reviewer", "password": PASSWORD})
+    assert 'name="password"' in client.post("/accounts/login/again/", follow=True).text
+    client.post("/accounts/login/code/", {"code": code_for(factor[0])})
+    assert client.get("/settings/").status_code == 302

@@ -13,6 +13,7 @@ from reviewer.accounts.people import add_user, change_user
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
+from reviewer.plans import access_changes
 from reviewer.plans.stack_changes import set_rule
 from reviewer.refusals import Conflict
 from tests.installation import PASSWORD
@@ -39,7 +40,7 @@ def status_of(plan):
 
 def test_a_person_is_added_with_a_password_a_role_and_teams(site):
     team = Team.objects.create(name="payments")
-    site.post("/settings/people/new/", NEWCOMER | {"password": PASSWORD, "all_stacks": "False", "teams": [team.pk]})
+    site.post("/settings/people/new/", NEWCOMER | {"password": PASSWORD, "all_stacks": "False", "teams": [team.name]})
     assert User.objects.get(username="newcomer").check_password(PASSWORD)
     event = Event.objects.get(kind="user.added", actor="admin")
     expected = {"email": "newcomer@example.com", "role": "reviewer", "teams": ["payments"], "all_stacks": False}
@@ -117,8 +118,49 @@ def test_an_approval_counts_only_while_its_giver_is_active(site, reviewer, ci):
     plan = approve(appliable_plan(ci), reviewer)
     site.post(f"/settings/people/{reviewer.user.pk}/deactivate/")
     assert status_of(plan) == "pending"
-    site.post(f"/settings/people/{reviewer.user.pk}/reactivate/")
+    site.post(f"/settings/people/{reviewer.user.pk}/reactivate/", {"confirmed": plan.pk})
     assert status_of(plan) == "queued"
+
+
+@pytest.mark.parametrize("way", ["reactivated", "made a reviewer", "put in the team"])
+def test_a_change_that_completes_a_quorum_asks_first_and_names_the_plans(site, admin, reviewer, ci, way):
+    team = Team.objects.create(name="payments")
+    team.members.add(reviewer.user)
+    set_rule("prod/*", {"teams": ["payments"]}, by=admin)
+    plan, other = (approve(appliable_plan(ci, stack=name), reviewer) for name in ("prod/app", "prod/db"))
+    person = f"/settings/people/{reviewer.user.pk}/"
+    lost, path, form = {
+        "reactivated": ({"is_active": False}, f"{person}reactivate/", {}),
+        "made a reviewer": ({"role": "auditor"}, person, NEWCOMER | {"teams": "payments"}),
+        "put in the team": ({"teams": []}, f"/settings/teams/{team.pk}/", {"name": "payments", "members": "reviewer"}),
+    }[way]
+    access_changes.change_user(reviewer.user, by=admin, **lost)
+    events = Event.objects.count()
+    assert site.post(path, form).context["plans"] == [plan, other]
+    assert site.post(path, form | {"confirmed": plan.pk}).context["plans"] == [other]
+    assert (status_of(plan), Event.objects.count()) == ("pending", events)
+    site.post(path, form | {"confirmed": [plan.pk, other.pk]})
+    assert (status_of(plan), status_of(other)) == ("queued", "queued")
+
+
+def test_a_member_who_keeps_all_stacks_is_named_on_saving_and_marked_on_teams(site, reviewer):
+    team = {"name": "team-a", "approve_stacks": "team-a/*", "members": ["reviewer"]}
+    saved = site.post("/settings/teams/new/", team, follow=True).text
+    assert "reviewer still has all stacks, not only those of team-a" in saved
+    assert "Keeps all stacks" in saved
+    assert "still has all stacks" in edit(site, reviewer, teams=["team-a"]).text
+    assert "still has all stacks" not in edit(site, reviewer, teams=["team-a"], all_stacks="False").text
+    assert "Keeps all stacks" not in site.get("/settings/teams/").text
+
+
+def test_changing_an_invited_persons_address_says_that_their_link_has_ended(site, reviewer):
+    link = site.post("/settings/people/new/", NEWCOMER).context["link"]
+    invited = Principal(User.objects.get(username="newcomer"))
+    assert "no longer works" not in edit(site, invited, role="auditor").text
+    assert Client().get(urlsplit(link).path).status_code == 200
+    assert "no longer works. Make a new one" in edit(site, invited, email="new@example.com").text
+    assert Client().get(urlsplit(link).path).status_code == 404
+    assert "no longer works" not in edit(site, reviewer, email="moved@example.com").text
 
 
 def test_a_second_approver_ends_the_first_ones_right_to_approve_their_own_plan(site, admin):
@@ -129,7 +171,7 @@ def test_a_second_approver_ends_the_first_ones_right_to_approve_their_own_plan(s
 
 def test_a_team_gives_its_members_stacks_and_takes_them_away_again(site, reviewer, ci):
     edit(site, reviewer, all_stacks="False")
-    form = {"name": "payments", "approve_stacks": "prod/app", "view_stacks": "dev/*", "members": [reviewer.user.pk]}
+    form = {"name": "payments", "approve_stacks": "prod/app", "view_stacks": "dev/*", "members": ["reviewer"]}
     site.post("/settings/teams/new/", form)
     member = Principal(User.objects.get(username="reviewer"))
     rights = {name: (member.may_view(name), member.may_approve(name)) for name in ("prod/app", "dev/a/b", "prod/app2")}
@@ -142,7 +184,12 @@ def test_a_team_gives_its_members_stacks_and_takes_them_away_again(site, reviewe
 
 
 @pytest.mark.parametrize(
-    ("given", "message"), [({"name": "Payments"}, "already a team"), ({"view_stacks": "a b"}, "not a stack pattern")]
+    ("given", "message"),
+    [
+        ({"name": "Payments"}, "already a team"),
+        ({"view_stacks": "a b"}, "not a stack pattern"),
+        ({"approve_stacks": "stage/"}, "Did you mean stage/*?"),
+    ],
 )
 def test_a_team_with_a_mistake_is_not_saved(site, given, message):
     Team.objects.create(name="payments")

@@ -1,13 +1,18 @@
 """Setting rules in the browser."""
 
+import re
+
 import msgspec
 import pytest
 
 from reviewer.accounts.models import Team
 from reviewer.plans.stack_changes import set_rule
+from reviewer.refusals import Invalid
 from reviewer.stacks.models import Rule
 from reviewer.stacks.rules import RuleSettings, settings_of
 from reviewer.web.rule_form import SECTIONS, RuleForm
+from tests.uploads import appliable_plan, change
+from tests.web.reading import Html
 
 EVERYTHING = {
     "approvals": 2,
@@ -55,6 +60,8 @@ def test_an_empty_form_sets_nothing(site):
     [
         ({"pattern": "prod/*"}, "already a rule"),
         ({"pattern": "prod *"}, "stack pattern"),
+        ({"pattern": "stage/"}, "Did you mean stage/*?"),
+        ({"pattern": "/prod//app"}, "Did you mean prod/app?"),
         ({"approvals": 0}, "greater than or equal to 1"),
         ({"branches": "main, release/*"}, "one pattern a line"),
         ({"drift_ignore": 'a.b["x"] a.b["y"]'}, "one pattern a line"),
@@ -95,3 +102,41 @@ def test_a_rule_that_needs_every_approver_warns_that_authors_do_not_count(site, 
 def test_a_rule_is_deleted(site, admin):
     site.post(f"/settings/rules/{set_rule('prod/*', {}, by=admin).pk}/delete/")
     assert not Rule.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fix"),
+    [
+        ('"aws_db_instance.main"', "Leave out the quotes: aws_db_instance.main"),
+        ("`module.db`", "Leave out the quotes: module.db"),
+        ("“module.db”", "Leave out the quotes: module.db"),
+        ("module.db[us].aws_db_instance.main", 'module.db["us"].aws_db_instance.main'),
+        ("module.db['us']", 'module.db["us"]'),
+        ('module.db[\\"us\\"]', 'module.db["us"]'),
+        ("aws_db_instance.", "write aws_db_instance.*"),
+        ("^aws_db.*", "as plans show it"),
+        ("prod/aws_db_instance.main", "as plans show it"),
+        ("aws_db_instance.*$", "as plans show it"),
+    ],
+)
+def test_a_protected_address_that_could_never_match_is_refused_with_the_fix(admin, pattern, fix):
+    with pytest.raises(Invalid, match=re.escape(fix)):
+        set_rule("*", {"protected": [pattern]}, by=admin)
+
+
+def test_every_pattern_that_could_match_is_taken(admin):
+    patterns = ["*", "aws_db_instance", "module.db[0].*", 'a.b["x[y]"]', 'a.b["prod/*"]', 'a.b["u*', "a.b[*]", "*a/b*"]
+    assert set_rule("*-eu/*", {"protected": [*patterns, "module.données.*"]}, by=admin).protected[:-1] == patterns
+
+
+def test_the_form_is_told_what_each_pattern_matches_today(site, ci):
+    appliable_plan(ci, change("module.data.aws_db_instance.orders"), branch="main")
+    appliable_plan(ci, change("aws_kms_key.main"), stack="dev/app")
+    typed = {"pattern": "prod/*", "protected": 'aws_db_instance.*\naws_kms_key.*\n"a.b"', "branches": "master"}
+    text = Html(site.get("/settings/rules/matches/", typed)).text
+    assert "prod/* matches prod/app." in text
+    assert "aws_db_instance.* matches module.data.aws_db_instance.orders." in text
+    assert "aws_kms_key.* matches no change" in text
+    assert "Leave out the quotes" in text
+    assert "master matches no branch" in text
+    assert "No stack matches stage today" in site.post("/settings/rules/new/", {"pattern": "stage"}, follow=True).text

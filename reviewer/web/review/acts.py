@@ -10,7 +10,9 @@ from reviewer.applies import interventions
 from reviewer.plans import decisions
 from reviewer.plans.artifacts import DamagedArtifact
 from reviewer.plans.statuses import Status
+from reviewer.refusals import Conflict
 from reviewer.web.access import plan_or_404, principal_of, showing_refusals
+from reviewer.web.double_submits import repeatable
 from reviewer.web.drafts import keeping_draft
 from reviewer.web.review.plan_page import ticked_cards
 
@@ -72,10 +74,13 @@ def start(request: HttpRequest, plan_id: int) -> HttpResponse:
 def cancel(request: HttpRequest, plan_id: int) -> HttpResponse:
     plan = plan_or_404(request, plan_id)
     with showing_refusals(request):
+        if "while_waiting" in request.POST and plan.status == Status.APPLYING:
+            raise Conflict("A worker has started on this plan since you opened the page. Nothing was cancelled.")
         interventions.cancel(plan, by=principal_of(request))
     return redirect("plan_apply" if plan.status == Status.APPLYING else "plan", plan.pk)
 
 
+@repeatable
 @require_POST
 def errored_state(request: HttpRequest, plan_id: int) -> HttpResponse:
     plan = plan_or_404(request, plan_id)

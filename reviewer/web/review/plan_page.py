@@ -20,6 +20,7 @@ from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.stacks.rules import Policy, policy_for
+from reviewer.versions import Snapshot
 from reviewer.web.access import plan_or_404, principal_of
 from reviewer.web.drafts import take_draft
 from reviewer.web.paging import is_partial, page_or_part
@@ -121,6 +122,13 @@ class PlanPage:
         return list(comments_on(self.plan).reverse()[:COMMENTS_SHOWN])[::-1]
 
     @property
+    def own_last_comment(self) -> str:
+        """What this person last wrote on the plan, by which the browser knows that its draft has arrived."""
+        own = Event.objects.filter(plan_id=self.plan.pk, actor_kind="user", actor=self.user.username)
+        last = own.filter(data__has_key="comment").order_by("-sequence").first()
+        return str(last.data["comment"]) if last else ""
+
+    @property
     def user(self) -> User:
         assert self.principal.user
         return self.principal.user
@@ -175,6 +183,10 @@ class PlanPage:
     @property
     def blocks_stack(self) -> bool:
         return self.plan.stack.blocked_by_plan == self.plan.pk
+
+    @property
+    def stack_snapshot(self) -> Snapshot:
+        return self.plan.stack.snapshot(self.principal)
 
     @property
     def destructive_cards(self) -> list[int]:

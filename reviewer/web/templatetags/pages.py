@@ -1,10 +1,11 @@
 """Tags and filters that every page may use: navigation, times, and a plan's status and counts."""
 
+import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django import template
-from django.shortcuts import resolve_url
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -13,6 +14,7 @@ from reviewer.analysis.review import ACTION_SYMBOLS
 from reviewer.audit.models import Event
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.statuses import Status
+from reviewer.versions import Snapshot
 
 register = template.Library()
 
@@ -57,10 +59,16 @@ FINDING_BADGES = {
 @register.simple_tag(takes_context=True)
 def nav_link(context: dict[str, Any], route: str, text: str, exact: bool = False) -> SafeString:
     """Draws a link to a named route, marked as current on its page and, unless `exact`, on the pages below it."""
-    path, here = resolve_url(route), context["request"].path
+    path, here = reverse(route), context["request"].path
     if here == path or (not exact and here.startswith(path)):
         return format_html('<a href="{}" aria-current="page">{}</a>', path, text)
     return format_html('<a href="{}">{}</a>', path, text)
+
+
+@register.simple_tag
+def seen(snapshot: Snapshot) -> str:
+    """Puts into a form the snapshot that its page shows. See `stale_forms.py`."""
+    return format_html('<input type="hidden" name="seen" value="{}">', json.dumps(snapshot)) if snapshot else ""
 
 
 @register.filter

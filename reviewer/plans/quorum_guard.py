@@ -1,0 +1,44 @@
+"""Asks before a change to people, teams or rules lets a waiting plan go on."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from reviewer.plans.approvals import approval_status
+from reviewer.plans.models import Plan, Verdict
+from reviewer.plans.statuses import Status
+from reviewer.stacks.rules import all_rules, policy_for
+
+
+class CompletesQuorum(Exception):
+    """The change was rolled back, because it gives these plans the approvals that they lack."""
+
+    def __init__(self, plans: list[Plan]) -> None:
+        self.plans = plans
+
+
+@contextmanager
+def guarding_quorums(confirmed: Collection[int] | None) -> Iterator[None]:
+    """Runs a change in a transaction, and rolls it back if it completes the quorum of a plan that is not confirmed.
+
+    `confirmed` holds ids of plans. None is for a caller that has nobody to ask.
+    """
+    with transaction.atomic():
+        before = [] if confirmed is None else _lacking_approvals(plans_with_approvals().exclude(pk__in=confirmed))
+        yield
+        after = _lacking_approvals(Plan.objects.filter(pk__in=[plan.pk for plan in before]))
+        if completed := [plan for plan in before if plan not in after]:
+            raise CompletesQuorum(completed)
+
+
+def plans_with_approvals() -> QuerySet[Plan]:
+    """Returns the unfinished plans that someone has approved, whether or not that approval counts today."""
+    return Plan.objects.unfinished().filter(decisions__verdict=Verdict.APPROVE).distinct()
+
+
+def _lacking_approvals(plans: QuerySet[Plan]) -> list[Plan]:
+    rules = all_rules()
+    pending = plans.filter(status=Status.PENDING, speculative=False).select_related("stack").order_by("pk")
+    return [plan for plan in pending if approval_status(plan, policy_for(plan.stack.name, rules)).missing]

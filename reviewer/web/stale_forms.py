@@ -1,0 +1,87 @@
+"""Keeps a form that was opened before someone else's change from undoing it.
+
+The form carries the snapshot that its page showed, and the service refuses the edit if that is no longer current.
+The person is then told what changed, and gets their input back with the other change merged in.
+"""
+
+import json
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.datastructures import MultiValueDict
+
+from reviewer.versions import Snapshot, version_of
+from reviewer.wording import listed, shortened
+
+
+class EditForm(forms.Form):
+    """A form whose fields are named like the keys of a snapshot. With no snapshot, it adds something new."""
+
+    def __init__(self, request: HttpRequest, current: Snapshot | None = None) -> None:
+        super().__init__(request.POST if request.method == "POST" else None, initial=current)
+        self.seen = snapshot_in(request.POST) or current or {}
+
+    def catch_up(self, current: Snapshot) -> None:
+        """Says what changed, and merges it into the input, so that saving again keeps both changes."""
+        self.add_error(None, f"{what_changed(self.seen, current)}\nThe form now holds both changes. Save it again.")
+        self.data = {name: self[name].data for name in self.fields}
+        for name in self.fields.keys() & self.seen.keys() & current.keys():
+            seen, typed = self.seen[name], self.cleaned_data[name]
+            typed = [str(each) for each in typed] if isinstance(typed, QuerySet) else typed
+            self.data[name] = merged(seen, current[name], typed)
+            if not isinstance(typed, list) and len({seen, current[name], typed}) == 3:
+                self.add_error(name, f"They set this to {_in_words(current[name])}. Saving replaces that with yours.")
+        self.seen = current
+
+
+def snapshot_in(form: MultiValueDict[str, str]) -> Snapshot:
+    """Returns the snapshot that `{% seen %}` put into the form, or an empty one."""
+    try:
+        seen = json.loads(form.get("seen", ""))
+    except ValueError:
+        return {}
+    return seen if isinstance(seen, dict) else {}
+
+
+def version_in(request: HttpRequest) -> str | None:
+    seen = snapshot_in(request.POST)
+    return version_of(seen) if seen else None
+
+
+def merged(seen: Any, current: Any, typed: Any) -> Any:
+    """Applies to the current value what the person changed in the value that they saw."""
+    if all(isinstance(each, list) for each in (seen, current, typed)):
+        kept = [each for each in current if each in typed or each not in seen]
+        return kept + [each for each in typed if each not in seen and each not in current]
+    return current if typed == seen else typed
+
+
+def what_changed(seen: Snapshot, current: Snapshot) -> str:
+    """Words the differences between two snapshots, one a line."""
+    if not current:
+        return "Someone deleted this after you opened the page, so nothing was saved."
+    differences = [
+        f"{name.replace('_', ' ').capitalize()}: {_difference(seen.get(name), value)}."
+        for name, value in current.items()
+        if value != seen.get(name)
+    ]
+    return "\n".join(["Someone changed this after you opened the page, so nothing was saved.", *differences])
+
+
+def _difference(seen: Any, current: Any) -> str:
+    if not (isinstance(seen, list) and isinstance(current, list)):
+        return f"was {_in_words(seen)}, is now {_in_words(current)}"
+    added = [str(each) for each in current if each not in seen]
+    removed = [str(each) for each in seen if each not in current]
+    parts = [f"{verb} {listed(items, 10)}" for verb, items in (("added", added), ("removed", removed)) if items]
+    return "; ".join(parts) or "put in another order"
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value in (None, ""):
+        return "not set"
+    return f"“{shortened(value, 300)}”" if isinstance(value, str) else str(value)
