@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from reviewer.api.access import Id, Request, plan_or_404
 from reviewer.api.paging import Cursor, Page, page_of
+from reviewer.api.plan_schema import PlanState, state_of
 from reviewer.applies.models import LogLine, ResourceResult
-from reviewer.plans.statuses import Status
 
 router = Router(tags=["applies"])
 
@@ -19,13 +19,8 @@ class LineOut(BaseModel, from_attributes=True):
     text: str
 
 
-class LogOut(Page[LineOut]):
+class LogOut(Page[LineOut], PlanState):
     """The status is read before the lines, so a final status means that no line is still to come."""
-
-    status: Status
-    status_reason: str
-    final: bool
-    needs_retry: bool
 
 
 class CheckOut(BaseModel):
@@ -59,14 +54,7 @@ def get_log(request: Request, plan_id: Id, cursor: Query[Cursor]) -> LogOut:
     """The redacted log of every attempt, oldest first. To follow it, pass the last line's id as `after`."""
     plan = plan_or_404(request, plan_id)
     lines, following = page_of(LogLine.objects.filter(apply__plan=plan), cursor, "pk")
-    return LogOut(
-        items=[LineOut.model_validate(line) for line in lines],
-        next=following,
-        status=Status(plan.status),
-        status_reason=plan.status_reason,
-        final=plan.final,
-        needs_retry=plan.needs_retry,
-    )
+    return LogOut(items=[LineOut.model_validate(line) for line in lines], next=following, **state_of(plan))
 
 
 @router.get("/plans/{plan_id}/applies", response=Page[ApplyOut])

@@ -1,12 +1,14 @@
 """A plan as the API shows it."""
 
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from reviewer.applies.workers import worker_warning
-from reviewer.plans.approvals import quorum_warning
-from reviewer.plans.models import Plan, Verdict
+from reviewer.plans.approvals import approved_by, quorum_warning
+from reviewer.plans.models import Plan
+from reviewer.plans.next_status import gate_open, refresh_blockers
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import Status
 
@@ -28,16 +30,28 @@ class GroupOut(BaseModel, from_attributes=True):
     members: list[str] = Field(description="Keys of the first few changes in the group.")
 
 
-class PlanOut(BaseModel):
+class BlockerOut(BaseModel, from_attributes=True):
+    code: str = Field(description="For programs. The manual lists the codes, and a later release may add more.")
+    message: str
+
+
+class PlanState(BaseModel, from_attributes=True):
+    """Where a plan stands."""
+
+    status: Status
+    status_reason: str
+    blockers: list[BlockerOut] = Field(description="Every reason for which it waits, the most important first.")
+    gate_open: bool = Field(description="A pipeline that waits for the approval alone may go on.")
+    final: bool = Field(description="Nothing more will happen to the plan.")
+    needs_retry: bool = Field(description="It is approved, but could not start and waits for a Retry.")
+
+
+class PlanOut(PlanState):
     id: int
     url: str
     stack: str
     stack_id: int
     title: str
-    status: Status
-    status_reason: str
-    final: bool = Field(description="Nothing more will happen to the plan.")
-    needs_retry: bool = Field(description="It is approved, but could not start and waits for a Retry.")
     digest: str
     appliable: bool
     not_appliable_reason: str
@@ -50,7 +64,8 @@ class PlanOut(BaseModel):
     destroys_everything: bool = Field(description="Approving it needs `confirm_stack`.")
     findings: list[FindingOut]
     groups: list[GroupOut]
-    approved_by: list[str]
+    approved_by: list[str] = Field(description="Those whose approval counts, or counted when it stopped waiting.")
+    cancelled_by: str = Field(description="Set if it is `failed` because this person cancelled its apply.")
     superseded_by: int | None
     commit: str
     branch: str
@@ -67,10 +82,16 @@ class PlanOut(BaseModel):
     finished_at: datetime | None
 
 
+def state_of(plan: Plan) -> dict[str, Any]:
+    """Return the fields of `PlanState`, as they are at this moment."""
+    refresh_blockers(plan)
+    stored = PlanState.model_fields.keys() - {"gate_open"}
+    return {name: getattr(plan, name) for name in stored} | {"gate_open": gate_open(plan)}
+
+
 def plan_out(plan: Plan) -> PlanOut:
     review = review_of(plan)
-    approvals = plan.decisions.filter(verdict=Verdict.APPROVE, withdrawn_at=None)
-    derived = {
+    derived = state_of(plan) | {
         "stack": plan.stack.name,
         "not_appliable_reason": plan.obstacle,
         "not_appliable_fix": plan.obstacle_fix,
@@ -79,7 +100,7 @@ def plan_out(plan: Plan) -> PlanOut:
         "to_acknowledge": review.to_acknowledge,
         "findings": review.findings,
         "groups": review.groups,
-        "approved_by": list(approvals.values_list("user__username", flat=True)),
+        "approved_by": approved_by(plan),
         "superseded_by": plan.superseded_by_id,
     }
     return PlanOut.model_validate(

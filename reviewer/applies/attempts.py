@@ -18,10 +18,11 @@ from reviewer.audit.events import record
 from reviewer.engine import results
 from reviewer.engine.results import ApplyResult, Check, Progress, Stop, StopKind
 from reviewer.plans import artifacts
-from reviewer.plans.approvals import approval_status
+from reviewer.plans.approvals import recount
+from reviewer.plans.blockers import CouldNotStart
 from reviewer.plans.lifecycle import advance, move, set_status, update
-from reviewer.plans.models import Artifact, Hold, Plan
-from reviewer.plans.next_status import NextStatus, next_status
+from reviewer.plans.models import Artifact, Plan
+from reviewer.plans.next_status import NextStatus, next_status, waiting
 from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Unavailable
@@ -113,8 +114,12 @@ class DatabaseServer:
     @needs_database()
     def stop(self, job: UUID, kind: StopKind, reason: str) -> None:
         with self._locked(job) as attempt:
-            if not (attempt.finished_at or attempt.launched_at):
-                _end_unlaunched(attempt, _retry(reason) if kind == "retry" else NextStatus(Status(kind), reason))
+            if attempt.finished_at or attempt.launched_at:
+                return
+            if kind == "retry":
+                _hold_for_retry(attempt, reason)
+            else:
+                _end_unlaunched(attempt, NextStatus(Status(kind), reason))
 
     @needs_database()
     def launch(self, job: UUID) -> bool:
@@ -137,7 +142,7 @@ class DatabaseServer:
                 return False
             attempt.launched_at = timezone.now()
             _save_with_rules(attempt, policy)
-            update(plan, status_reason="The engine is applying the plan.")
+            update(plan, move_reason="The engine is applying the plan.")
             facts = {name: getattr(attempt, name) for name in ("plan_file_hash", "approvers", "policy", "checks")}
             summary = "Passed every check and launched the apply."
             record("apply.launched", summary, actor=attempt.actor, stack=plan.stack, plan_id=plan.pk, **facts)
@@ -172,9 +177,9 @@ class DatabaseServer:
             if result.kind == "retry" and not attempt.output_offset and attempt.plan.status == Status.APPLYING:
                 # The engine never started, and the job's folder now forbids that it ever does.
                 attempt.launched_at = None
-                _end_unlaunched(attempt, _retry(result.reason))
+                _hold_for_retry(attempt, result.reason)
             else:
-                _end(attempt, _status_after(attempt, result))
+                _end_launched(attempt, result)
 
     @needs_database()
     def resume(self, job: UUID) -> int | None:
@@ -218,7 +223,7 @@ def assignment_for(attempt: Apply) -> Assignment:
 def give_up(attempt: Apply) -> None:
     """Record that the worker of a locked attempt is lost. A launched one stays open: its engine may be running."""
     if not attempt.launched_at:
-        _end_unlaunched(attempt, _retry(WORKER_LOST))
+        _hold_for_retry(attempt, WORKER_LOST)
         return
     attempt.outcome = Status.INTERRUPTED
     attempt.reason = (
@@ -229,15 +234,22 @@ def give_up(attempt: Apply) -> None:
     move(attempt.plan, Status.INTERRUPTED, attempt.reason, actor=attempt.actor)
 
 
-def _retry(reason: str) -> NextStatus:
-    return NextStatus(Status.APPROVED, reason, Hold.RETRY)
+def _end_launched(attempt: Apply, result: ApplyResult) -> None:
+    """End an attempt with what the engine did."""
+    due = NextStatus(Status.FAILED, f"{result.reason} A saved plan is launched only once, so plan again.")
+    if result.kind != "retry":
+        due = NextStatus(Status(result.kind), result.reason)
+    if result.cancelled and attempt.cancelled_by:
+        due = NextStatus(due.status, f"{due.reason} Cancelled by {attempt.cancelled_by}.")
+        if due.status == Status.FAILED:
+            update(attempt.plan, cancelled_by=attempt.cancelled_by)
+    _end(attempt, due)
 
 
-def _status_after(attempt: Apply, result: ApplyResult) -> NextStatus:
-    if result.kind == "retry":
-        return NextStatus(Status.FAILED, f"{result.reason} A saved plan is launched only once, so plan again.")
-    by = f" Cancelled by {attempt.cancelled_by}." if result.cancelled and attempt.cancelled_by else ""
-    return NextStatus(Status(result.kind), result.reason + by)
+def _hold_for_retry(attempt: Apply, reason: str) -> None:
+    """End an attempt whose engine never started, for a cause that a person can fix."""
+    update(attempt.plan, retry_reason=reason)
+    _end_unlaunched(attempt, waiting(Status.APPROVED, [CouldNotStart(reason)]))
 
 
 def _end_unlaunched(attempt: Apply, due: NextStatus) -> None:
@@ -259,7 +271,7 @@ def _end(attempt: Apply, due: NextStatus) -> None:
 def _save_with_rules(attempt: Apply, policy: Policy) -> None:
     """Save the attempt, with the rules in force and the approvals that count under them."""
     attempt.policy = msgspec.to_builtins(policy)
-    attempt.approvers = [user.username for user in approval_status(attempt.plan, policy).approvers]
+    attempt.approvers = recount(attempt.plan, policy)
     attempt.save()
 
 

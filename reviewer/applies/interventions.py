@@ -12,30 +12,32 @@ from reviewer.applies.models import Apply
 from reviewer.applies.workers import silent_since
 from reviewer.audit.events import record
 from reviewer.plans import artifacts
-from reviewer.plans.decisions import cancel_waiting
-from reviewer.plans.lifecycle import update
+from reviewer.plans.decisions import rechecked, require_waiting
+from reviewer.plans.lifecycle import move, release_stack, update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.stack_changes import changing
+from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict
-from reviewer.stacks.locking import locked
 from reviewer.stacks.models import Stack
 from reviewer.typed_text import checked_text
 
 
 def cancel(plan: Plan, *, by: Principal) -> None:
-    """A waiting plan ends at once. A worker that has the plan sees the request and interrupts the engine, once."""
+    """End a waiting plan at once, or ask the worker that has it to interrupt the engine."""
     by.require_submitter(plan.stack.name)
-    with locked(plan):
-        if plan.applies.filter(finished_at=None).exists():
-            if plan.applies.filter(finished_at=None, cancelled_by="").update(cancelled_by=by.actor.name):
-                update(plan, status_reason=f"{by.actor.name} asked to cancel. Waits for the engine to stop safely.")
-                record("apply.cancel_requested", "Asked to cancel.", actor=by.actor, stack=plan.stack, plan_id=plan.pk)
-            return
-    cancel_waiting(plan, by=by)
+    with rechecked(plan):
+        attempt = plan.applies.filter(finished_at=None)
+        if not attempt.exists():
+            require_waiting(plan)
+            move(plan, Status.CANCELLED, f"Cancelled by {by.actor.name}. Nothing was touched.", actor=by.actor)
+        elif attempt.filter(cancelled_by="").update(cancelled_by=by.actor.name):
+            record("apply.cancel_requested", "Asked to cancel.", actor=by.actor, stack=plan.stack, plan_id=plan.pk)
+            if plan.status == Status.APPLYING:
+                update(plan, move_reason=f"{by.actor.name} asked to cancel. Waits for the engine to stop safely.")
 
 
 def release(stack: Stack, reason: str, *, by: Principal, version: str | None = None) -> None:
-    """Lets a stack take applies again after an interrupted one. That plan itself is never run again."""
+    """Let a stack take applies again after an interrupted one. That plan itself is never run again."""
     by.require_approver(stack.name)
     reason = checked_text(reason, "reason for the release", required=True)
     with changing(stack, by, version):
@@ -47,14 +49,13 @@ def release(stack: Stack, reason: str, *, by: Principal, version: str | None = N
                 "A worker reports that the engine is still running. Nothing was changed. Wait for its result."
             )
         attempt.update(finished_at=timezone.now())
-        Plan.objects.filter(pk=plan_id).update(finished_at=timezone.now())
-        Stack.objects.filter(pk=stack.pk).update(blocked_by_plan=None)
+        release_stack(Plan.objects.get(pk=plan_id))
         summary = f"Released the stack: {reason}"
         record("stack.released", summary, actor=by.actor, stack=stack, plan_id=plan_id, reason=reason)
 
 
 def errored_state(plan: Plan, *, by: Principal) -> bytes:
-    """The state that the engine could not save to its backend. It holds secrets, so fetching it is audited."""
+    """Return the state that the engine could not save. It holds secrets, so fetching it is audited."""
     by.require_admin()
     artifact = plan.artifacts.filter(kind=Artifact.Kind.ERRORED_STATE).first()
     if artifact is None:

@@ -20,7 +20,7 @@ LONGEST_NOTICE = timedelta(hours=2)
 def sweep() -> None:
     notice_lost_workers()
     waiting = Plan.objects.unfinished()
-    advance_all(waiting.filter(Q(expires_at__lte=timezone.now()) | Q(status=Status.APPROVED, hold="")))
+    advance_all(waiting.filter(Q(expires_at__lte=timezone.now()) | Q(status=Status.APPROVED)))
     resend_queued()
     announce_expiries()
 

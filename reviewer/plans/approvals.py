@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 
+from django.db.models import QuerySet
+
 from reviewer.accounts.models import Role, User
 from reviewer.accounts.principal import Principal
 from reviewer.patterns import matches
-from reviewer.plans.models import Plan, Verdict
+from reviewer.plans.blockers import Blocker, LacksApprovals, Protected
+from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import Policy, policy_for
-from reviewer.wording import counted, listed
+from reviewer.wording import counted
 
 _ADDRESS = re.compile(r"[^\s<>,]+@[^\s<>,]+")
 # The address that GitHub and GitLab give to commits of people who hide their own holds their user name.
@@ -23,40 +26,44 @@ class ApprovalStatus:
     needed: int
     approvers: list[User]  # Those whose approval counts today.
     protected: list[str]  # Protected addresses that the plan would destroy or replace.
-    missing: str  # What keeps it from being approved; empty when nothing does.
+    blockers: list[Blocker]  # Empty once it has the approvals that it needs.
 
 
 def approval_status(plan: Plan, policy: Policy) -> ApprovalStatus:
-    """Worked out afresh each time, since rules, roles and teams change while a plan waits."""
-    approvals = plan.decisions.filter(verdict=Verdict.APPROVE, digest=plan.digest, withdrawn_at=None)
-    people = [each.user for each in approvals.select_related("user").prefetch_related("user__teams")]
+    """Count the plan's approvals under today's rules, roles and teams, which can all change while it waits."""
+    people = [each.user for each in _approvals(plan).select_related("user").prefetch_related("user__teams")]
     approvers = [user for user in people if not why_not(user, plan, policy)]
-    needed, because = quorum(plan, policy)
+    stricter = policy.destructive_approvals > policy.approvals
+    destructive = stricter and plan.destructive
+    large = stricter and policy.large_above is not None and plan.size > policy.large_above
+    needed = policy.destructive_approvals if destructive or large else policy.approvals
     protected = protected_addresses(plan, policy)
-    lacking = needed - len(approvers)
-    if protected:
-        missing = f"Cannot be approved: a rule protects {listed(protected)} from being destroyed."
-    elif plan.appliable and not policy.allows_branch(plan.branch):
-        missing = f"Cannot be approved: only plans from {', '.join(policy.branches)} may now be applied."
-    elif lacking > 0:
-        teams = f" from {' or '.join(policy.teams)}" if policy.teams else ""
-        missing = f"Needs {counted(lacking, 'more approval' if approvers else 'approval')}{teams}{because}."
-    else:
-        missing = ""
-    return ApprovalStatus(needed, approvers, protected, missing)
+    blockers: list[Blocker] = [Protected(protected)] if protected else []
+    if (lacking := needed - len(approvers)) > 0:
+        limit = policy.large_above if large else None
+        blockers.append(LacksApprovals(lacking, len(approvers), policy.teams, destructive, limit))
+    return ApprovalStatus(needed, approvers, protected, blockers)
 
 
-def quorum(plan: Plan, policy: Policy) -> tuple[int, str]:
-    if policy.destructive_approvals > policy.approvals:
-        if plan.destructive:
-            return policy.destructive_approvals, ", because it destroys or replaces resources"
-        if policy.large_above is not None and plan.size > policy.large_above:
-            return policy.destructive_approvals, f", because it changes more than {policy.large_above} resources"
-    return policy.approvals, ""
+def recount(plan: Plan, policy: Policy) -> list[str]:
+    """Store which approvals of a locked plan count now, and return the names of those who gave them."""
+    if not _approvals(plan).exists():
+        return []
+    approvers = approval_status(plan, policy).approvers
+    _approvals(plan).filter(counts=False, user__in=approvers).update(counts=True)
+    _approvals(plan).filter(counts=True).exclude(user__in=approvers).update(counts=False)
+    return [user.username for user in approvers]
+
+
+def approved_by(plan: Plan) -> list[str]:
+    """Name those whose approval counts: today if the plan waits, and otherwise when it stopped waiting."""
+    if plan.waiting:
+        return [user.username for user in approval_status(plan, policy_for(plan.stack.name)).approvers]
+    return list(_approvals(plan).filter(counts=True).values_list("user__username", flat=True))
 
 
 def why_not(user: User, plan: Plan, policy: Policy) -> str:
-    """Why this person's approval would not count; empty if it would."""
+    """Say why this person's approval would not count. Empty if it would."""
     if not Principal(user).may_approve(plan.stack.name):
         return f"You may not approve plans for {plan.stack}."
     if policy.teams and not any(team.name in policy.teams for team in user.teams.all()):
@@ -112,6 +119,10 @@ def protected_addresses(plan: Plan, policy: Policy) -> list[str]:
 def covering_patterns(protected: list[str]) -> list[str]:
     """Widens protected patterns so that they hold inside any module, and cover instances and a module's contents."""
     return ["".join(parts) for parts in product(("", "module.*."), protected, ("", "[*", ".*"))]
+
+
+def _approvals(plan: Plan) -> QuerySet[Decision]:
+    return plan.decisions.filter(verdict=Verdict.APPROVE, digest=plan.digest, withdrawn_at=None)
 
 
 def _other_approvers_exist(user: User) -> bool:

@@ -1,4 +1,4 @@
-"""What people do with a waiting plan: approve, reject, withdraw, comment, apply, pause and cancel."""
+"""What people do with a waiting plan: approve, reject, withdraw, comment, apply and pause."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,10 +10,11 @@ from django.utils import timezone
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.audit.models import Event
-from reviewer.plans.approvals import approval_status, why_not
+from reviewer.plans.approvals import protected_addresses, why_not
+from reviewer.plans.blockers import Protected
 from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
-from reviewer.plans.statuses import WAITING, Status
+from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Forbidden, Invalid
 from reviewer.stacks.locking import locked
 from reviewer.stacks.rules import policy_for
@@ -30,7 +31,7 @@ def approve(
     comment: str = "",
     confirm_stack: str = "",
 ) -> None:
-    """Approving again changes nothing, so a request can be repeated safely."""
+    """Record an approval of this digest. Approving again changes nothing, so a request can be repeated safely."""
     user = by.require_approver(plan.stack.name)
     comment = checked_text(comment, "comment")
     _require_digest(plan, digest)
@@ -40,8 +41,8 @@ def approve(
         policy = policy_for(plan.stack.name)
         if refusal := why_not(user, plan, policy):
             raise Forbidden(refusal)
-        if (current := approval_status(plan, policy)).protected:
-            raise Conflict(current.missing)
+        if protected := protected_addresses(plan, policy):
+            raise Conflict(Protected(protected).message)
         keys = keys_to_acknowledge(plan)
         given = set(acknowledged)
         if lacking := [key for key in keys if key not in given]:
@@ -81,36 +82,28 @@ def add_comment(plan: Plan, text: str, *, by: Principal) -> None:
 
 
 def comments_on(plan: Plan) -> QuerySet[Event]:
-    """Oldest first. The text is in `data["comment"]`."""
+    """List the comments, oldest first. The text is in `data["comment"]`."""
     return Event.objects.filter(plan_id=plan.pk, kind="plan.commented").order_by("sequence")
 
 
 def request_apply(plan: Plan, *, by: Principal) -> None:
-    """The Apply and Retry buttons."""
+    """Ask for an approved plan to be applied, as the Apply and Retry buttons do."""
     by.require_approver(plan.stack.name)
     with _waiting(plan):
         if not plan.appliable:
             raise Conflict(f"This plan cannot be applied. {plan.obstacle}")
         if plan.status == Status.PENDING or plan.hold == Hold.PAUSED:
             raise Conflict(f"This plan cannot be applied yet. {plan.status_reason}")
-        update(plan, apply_requested_at=timezone.now(), hold="", hold_reason="")
+        update(plan, apply_requested_at=timezone.now(), retry_reason="")
         record("plan.apply_requested", "Asked for it to be applied.", actor=by.actor, stack=plan.stack, plan_id=plan.pk)
         advance(plan, actor=by.actor)
 
 
-def set_paused(plan: Plan, reason: str, *, actor: Actor) -> None:
-    """Keeps a waiting plan from a worker, or with no reason lets it go again. The caller authorizes and audits."""
+def set_paused(plan: Plan, rollout_id: int | None, *, actor: Actor) -> None:
+    """Keep a plan from a worker for a paused rollout, or with None let it go. The caller authorizes and audits."""
     with locked(plan):
-        if reason or plan.hold == Hold.PAUSED:
-            update(plan, hold=Hold.PAUSED if reason else "", hold_reason=reason)
-            advance(plan, actor=actor)
-
-
-def cancel_waiting(plan: Plan, *, by: Principal) -> None:
-    """`applies.interventions.cancel` also stops a plan that a worker has."""
-    by.require_submitter(plan.stack.name)
-    with _waiting(plan):
-        move(plan, Status.CANCELLED, f"Cancelled by {by.actor.name}. Nothing was touched.", actor=by.actor)
+        update(plan, paused_by_rollout=rollout_id)
+        advance(plan, actor=actor)
 
 
 def keys_to_acknowledge(plan: Plan) -> list[str]:
@@ -118,13 +111,23 @@ def keys_to_acknowledge(plan: Plan) -> list[str]:
 
 
 @contextmanager
-def _waiting(plan: Plan) -> Iterator[None]:
-    # In its own transaction, so that an expiry which is due stays recorded when the act is refused.
+def rechecked(plan: Plan) -> Iterator[None]:
+    """Recheck the plan and hold its lock. The recheck commits first, so an expiry stays if the act is refused."""
     with locked(plan):
         advance(plan)
     with locked(plan):
-        if plan.status not in WAITING or plan.finished_at:
-            raise Conflict(f"Plan {plan} is {plan.get_status_display().lower()}. {plan.status_reason}")
+        yield
+
+
+def require_waiting(plan: Plan) -> None:
+    if not plan.waiting:
+        raise Conflict(f"Plan {plan} is {plan.get_status_display().lower()}. {plan.status_reason}")
+
+
+@contextmanager
+def _waiting(plan: Plan) -> Iterator[None]:
+    with rechecked(plan):
+        require_waiting(plan)
         yield
 
 

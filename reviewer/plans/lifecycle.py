@@ -1,4 +1,7 @@
-"""Moves plans between statuses. Every change takes the same order: authorize, lock, move."""
+"""Moves plans between statuses. Only this module finishes a plan, or blocks or releases its stack.
+
+Every change takes the same order: authorize, lock, move.
+"""
 
 from datetime import timedelta
 from functools import partial
@@ -11,9 +14,10 @@ from django.utils import timezone
 
 from reviewer.audit.events import SYSTEM, Actor, record
 from reviewer.notifications.outbox import notify
-from reviewer.plans.models import Hold, Plan
+from reviewer.plans.approvals import recount
+from reviewer.plans.models import Plan, blocker_fields
 from reviewer.plans.next_status import NextStatus, next_status
-from reviewer.plans.statuses import MOVES, WAITING, Status
+from reviewer.plans.statuses import BLOCKS_STACK, MOVES, WAITING, Status
 from reviewer.refusals import Conflict
 from reviewer.stacks.dependencies import related
 from reviewer.stacks.locking import locked
@@ -27,32 +31,38 @@ plan_queued = Signal()
 
 
 def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) -> None:
-    """One legal move of a locked plan, with its audit event and notification."""
-    now = timezone.now()
+    """Make one legal move of a locked plan, with its audit event, its notification and its effect on the stack."""
+    now, was = timezone.now(), plan.status
     final = to not in MOVES or (to == Status.APPROVED and not plan.appliable)
-    fields |= {"status": to, "status_reason": reason, "status_at": now, "finished_at": now if final else None}
-    legal = to in MOVES.get(plan.status, ())
-    if not (legal and Plan.objects.filter(pk=plan.pk, status=plan.status).update(**fields)):
-        raise Conflict(f"Plan {plan} is {plan.status}, so it cannot become {to}. Nothing was changed.")
-    was_applying = plan.status == Status.APPLYING
+    fields = blocker_fields([]) | fields
+    fields |= {"status": to, "move_reason": reason, "status_at": now, "finished_at": now if final else None}
+    if not (to in MOVES.get(was, ()) and Plan.objects.filter(pk=plan.pk, status=was).update(**fields)):
+        raise Conflict(f"Plan {plan} is {was}, so it cannot become {to}. Nothing was changed.")
     vars(plan).update(fields)
-    if to == Status.INTERRUPTED:
-        Stack.objects.filter(pk=plan.stack_id).update(blocked_by_plan=plan.pk)
-    else:
-        Stack.objects.filter(pk=plan.stack_id, blocked_by_plan=plan.pk).update(blocked_by_plan=None)
+    if BLOCKS_STACK in (was, to):
+        _block_stack(plan, to == BLOCKS_STACK)
     record(f"plan.{to}", reason, actor=actor, stack=plan.stack, plan_id=plan.pk, digest=plan.digest)
     if to in ANNOUNCED:
         announce(plan, to, to)
-    if final or was_applying:
+    elif to == Status.PENDING:
+        announce(plan, "review_needed", "needs review again")
+    if final or was == Status.APPLYING:
         transaction.on_commit(partial(advance_related, plan.stack), robust=True)
 
 
+def release_stack(plan: Plan) -> None:
+    """Finish a locked, interrupted plan, so that its stack takes applies again. The caller authorizes and audits."""
+    update(plan, finished_at=timezone.now())
+    _block_stack(plan, False)
+
+
 def advance(plan: Plan, *, actor: Actor = SYSTEM) -> None:
-    """Puts a locked plan where it belongs now, and hands it to a worker when nothing holds it back."""
-    if plan.status not in WAITING or plan.finished_at:
+    """Recheck a locked plan that waits: put it where it belongs now, and queue it if nothing blocks it."""
+    if not plan.waiting:
         return
     policy = policy_for(plan.stack.name)
     _keep_expiry_in_step(plan, policy)
+    recount(plan, policy)
     due = next_status(plan, policy)
     if due.status == Status.QUEUED and plan.status == Status.PENDING:
         move(plan, Status.APPROVED, "It has the approvals that it needs.", actor=actor)
@@ -63,40 +73,42 @@ def advance(plan: Plan, *, actor: Actor = SYSTEM) -> None:
 
 
 def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
-    """Stores the next status, as a move if it differs from the present one."""
-    newly_held = due.hold == Hold.RETRY and plan.hold != Hold.RETRY
-    fields: dict[str, Any] = {"hold": due.hold, "hold_reason": due.reason} if due.hold else {}
+    """Store a locked plan's next status and blockers, as a move if the status differs from the present one."""
+    needed_retry, moves = plan.needs_retry, due.status != plan.status
+    fields = blocker_fields(due.blockers)
     if due.superseded_by:
         fields["superseded_by_id"] = due.superseded_by.pk
-    if due.status != plan.status:
+    if moves:
         move(plan, due.status, due.reason, actor=actor, **fields)
-    elif due.reason != plan.status_reason or newly_held:
-        update(plan, status_reason=due.reason, **fields)
-        if newly_held:
+    elif (due.reason, fields["stored_blockers"]) != (plan.move_reason, plan.stored_blockers):
+        update(plan, move_reason=due.reason, **fields)
+    if plan.needs_retry and not needed_retry:
+        if not moves:
             record("plan.held", due.reason, actor=actor, stack=plan.stack, plan_id=plan.pk)
-    if newly_held:
         announce(plan, "needs_retry", "needs a retry")
 
 
 def update(plan: Plan, **fields: Any) -> None:
+    """Set fields of a locked plan, in the database and on the object."""
     Plan.objects.filter(pk=plan.pk).update(**fields)
     vars(plan).update(fields)
 
 
 def advance_all(plans: QuerySet[Plan], *, actor: Actor = SYSTEM) -> None:
-    """Each in a transaction of its own: holding two stacks at once could deadlock."""
+    """Recheck waiting plans, each in a transaction of its own, since holding two stacks at once could deadlock."""
     for plan in plans.filter(status__in=WAITING, finished_at=None).order_by("pk"):
         with locked(plan):
             advance(plan, actor=actor)
 
 
 def advance_related(stack: Stack) -> None:
-    """Lets the approved plans go on that may have waited for this stack."""
+    """Recheck the approved plans that may be waiting for this stack."""
     stacks = {stack.pk} | related(stack, "upstream") | related(stack, "downstream")
     advance_all(Plan.objects.filter(stack__in=stacks, status=Status.APPROVED))
 
 
 def announce(plan: Plan, kind: str, words: str) -> None:
+    """Notify the channels that listen for this kind of event."""
     notify(
         str(kind),
         stack=plan.stack.name,
@@ -107,7 +119,17 @@ def announce(plan: Plan, kind: str, words: str) -> None:
     )
 
 
+def _block_stack(plan: Plan, blocked: bool) -> None:
+    """Make the plan block its stack, or stop blocking it. Another plan's block is left alone."""
+    stack = Stack.objects.filter(pk=plan.stack_id)
+    if blocked:
+        stack.update(blocked_by_plan=plan.pk)
+    else:
+        stack.filter(blocked_by_plan=plan.pk).update(blocked_by_plan=None)
+
+
 def _keep_expiry_in_step(plan: Plan, policy: Policy) -> None:
+    """Apply a changed rule's time limit to a plan that has not expired yet."""
     expires_at = plan.created_at + timedelta(minutes=policy.expiry_minutes)
     if expires_at != plan.expires_at and plan.expires_at > timezone.now():
         update(plan, expires_at=expires_at)

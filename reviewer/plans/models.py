@@ -1,5 +1,9 @@
 """Plans, their redacted reviews, and decisions about them."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
@@ -7,7 +11,8 @@ from django.urls import reverse
 
 from reviewer.accounts.models import User
 from reviewer.accounts.principal import Principal
-from reviewer.plans.statuses import Status
+from reviewer.plans.blockers import Blocker, Paused, from_stored
+from reviewer.plans.statuses import WAITING, Status
 from reviewer.stacks.models import Stack
 
 
@@ -20,10 +25,20 @@ class PlanQuerySet(models.QuerySet["Plan"]):
 
 
 class Hold(models.TextChoices):
-    """Why an approved plan does not go on by itself."""
+    """What a person must do before an approved plan goes on: Retry or Resume. It follows from the blockers."""
 
     RETRY = "retry"
     PAUSED = "paused"
+
+
+def blocker_fields(blockers: Sequence[Blocker]) -> dict[str, Any]:
+    """Return the values of a plan's fields that hold these blockers."""
+    hold = ""
+    if any(isinstance(each, Paused) for each in blockers):
+        hold = Hold.PAUSED
+    elif any(each.needs_retry for each in blockers):
+        hold = Hold.RETRY
+    return {"stored_blockers": msgspec.to_builtins(list(blockers)), "hold": hold}
 
 
 class Plan(models.Model):
@@ -63,9 +78,12 @@ class Plan(models.Model):
     supersedes = models.BooleanField(default=False)
 
     status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
-    status_reason = models.TextField(blank=True)
+    move_reason = models.TextField(blank=True)  # Why it got its status. To show that, use `status_reason`.
+    stored_blockers = models.JSONField(default=list)
     hold = models.CharField(max_length=10, choices=Hold, blank=True)
-    hold_reason = models.TextField(blank=True)
+    retry_reason = models.TextField(blank=True)  # Why a worker could not start it, until someone presses Retry.
+    paused_by_rollout = models.BigIntegerField(null=True)
+    cancelled_by = models.TextField(blank=True)  # Set if it `failed` because this person cancelled its apply.
     superseded_by = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="superseded")
     planned_at = models.DateTimeField()
     created_at = models.DateTimeField()
@@ -106,6 +124,19 @@ class Plan(models.Model):
     @property
     def final(self) -> bool:
         return self.finished_at is not None
+
+    @property
+    def waiting(self) -> bool:
+        return self.status in WAITING and not self.final
+
+    @property
+    def blockers(self) -> list[Blocker]:
+        """Why the plan waits, most important first. See `next_status.refresh_blockers`."""
+        return [from_stored(facts) for facts in self.stored_blockers]
+
+    @property
+    def status_reason(self) -> str:
+        return self.blockers[0].message if self.waiting and self.stored_blockers else self.move_reason
 
     @property
     def needs_retry(self) -> bool:
@@ -180,6 +211,7 @@ class Decision(models.Model):
     acknowledged = models.JSONField(default=list)
     created_at = models.DateTimeField(auto_now_add=True)
     withdrawn_at = models.DateTimeField(null=True)
+    counts = models.BooleanField(default=True)  # As of the plan's last recheck, which for an apply is its launch.
 
     class Meta:
         ordering = ["id"]

@@ -1,62 +1,92 @@
-"""Decides where a waiting plan belongs now, and why. It changes nothing."""
+"""Decides where a waiting plan belongs now, and why. It stores nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import Q
 from django.utils import timezone
 
 from reviewer.plans.approvals import approval_status
-from reviewer.plans.models import Hold, Plan
-from reviewer.plans.statuses import SUCCEEDED, WAITING, Status
-from reviewer.stacks.dependencies import related
-from reviewer.stacks.models import Stack
-from reviewer.stacks.rules import Policy
+from reviewer.plans.blockers import Blocker, LacksApprovals, NotClaimed
+from reviewer.plans.models import Plan, blocker_fields
+from reviewer.plans.requirements import FOR_GATE, FOR_WORKER, unmet
+from reviewer.plans.statuses import SUCCEEDED, Status
+from reviewer.stacks.rules import Policy, policy_for
 
 
 @dataclass(frozen=True)
 class NextStatus:
     status: Status
     reason: str
-    hold: str = ""
+    blockers: Sequence[Blocker] = ()
     superseded_by: Plan | None = None
 
 
 def next_status(plan: Plan, policy: Policy) -> NextStatus:
-    """`queued` means that nothing keeps a worker from launching it. A worker asks again at the last moment."""
-    if plan.appliable and (twin := launched_twin(plan)):
-        return NextStatus(
-            Status.STALE, f"This saved plan was already launched, as {twin}. Nothing was touched. Plan again."
-        )
+    """Say which status the plan should have. `queued` means that a worker may launch it."""
+    if ending := _ending(plan):
+        return ending
+    blockers = find_blockers(plan, policy)
+    if blockers:
+        # Approving a plan that no worker applies is final, and opens a pipeline's gate. So every blocker holds that.
+        approved = plan.appliable and not any(each.withholds_approval for each in blockers)
+        return waiting(Status.APPROVED if approved else Status.PENDING, blockers)
+    if not plan.appliable:
+        return NextStatus(Status.APPROVED, f"Approved, and will not be applied here. {plan.obstacle}")
+    return waiting(Status.QUEUED, [NotClaimed(policy.pool)])
+
+
+def waiting(status: Status, blockers: Sequence[Blocker]) -> NextStatus:
+    return NextStatus(status, blockers[0].message, blockers)
+
+
+def find_blockers(plan: Plan, policy: Policy) -> list[Blocker]:
+    """List all that keeps the plan from a worker. What no approval can overcome comes first, then the approvals."""
+    found = approval_status(plan, policy).blockers + unmet(FOR_WORKER if plan.appliable else FOR_GATE, plan, policy)
+    return sorted(found, key=lambda each: (not each.withholds_approval, isinstance(each, LacksApprovals)))
+
+
+def refresh_blockers(plan: Plan) -> Plan:
+    """Work out this object's blockers anew, for a reader of one plan. Lists show those of the plan's last recheck."""
+    if plan.waiting:
+        policy = policy_for(plan.stack.name)
+        unclaimed = [NotClaimed(policy.pool)] if plan.status == Status.QUEUED else []
+        vars(plan).update(blocker_fields(find_blockers(plan, policy) or unclaimed))
+    elif plan.status == Status.APPROVED:
+        vars(plan).update(blocker_fields(unmet(FOR_GATE, plan, policy_for(plan.stack.name))))
+    return plan
+
+
+def gate_open(plan: Plan) -> bool:
+    """Whether a pipeline that waits for the approval alone may go on."""
+    if plan.status not in (Status.APPROVED, Status.QUEUED, Status.APPLYING):
+        return plan.status in SUCCEEDED
+    policy = policy_for(plan.stack.name)
+    if plan.waiting and (plan.expires_at <= timezone.now() or approval_status(plan, policy).blockers):
+        return False
+    return not unmet(FOR_GATE, plan, policy)
+
+
+def _ending(plan: Plan) -> NextStatus | None:
+    """Say how the plan ends, if it can no longer be applied whatever anyone does."""
+    if plan.appliable and (twin := _launched_twin(plan)):
+        reason = f"This saved plan was already launched, as {twin}. Nothing was touched. Plan again."
+        return NextStatus(Status.STALE, reason)
     if plan.status != Status.APPLYING and (later := _later_plan(plan)):
         return NextStatus(Status.SUPERSEDED, f"Plan {later} was made later.", superseded_by=later)
     if plan.expires_at <= timezone.now():
         return NextStatus(Status.EXPIRED, "It was not applied in time. Nothing was touched. Plan again.")
-    if missing := approval_status(plan, policy).missing:
-        return NextStatus(Status.PENDING, missing)
-    frozen = plan.stack.frozen_reason and f"The stack is frozen by {plan.stack.frozen_by}: {plan.stack.frozen_reason}"
-    if not plan.appliable:
-        # Approval opens a pipeline's gate, so here the freeze has to hold back the approval itself.
-        if frozen and not plan.speculative:
-            return NextStatus(Status.PENDING, frozen)
-        return NextStatus(Status.APPROVED, f"Approved, and will not be applied here. {plan.obstacle}")
-    if plan.hold:
-        return NextStatus(Status.APPROVED, plan.hold_reason, plan.hold)
-    if reason := frozen or _stack_is_busy(plan):
-        return NextStatus(Status.APPROVED, reason)
-    if waiting := _wait_for_dependants(plan) if plan.tears_down else _wait_for_dependencies(plan):
-        return waiting
-    if not (policy.apply_on_approval or plan.apply_requested_at):
-        return NextStatus(Status.APPROVED, "Waits for someone to press Apply.")
-    return NextStatus(Status.QUEUED, f"Waits for a worker in the pool {policy.pool}.")
+    return None
 
 
-def launched_twin(plan: Plan) -> Plan | None:
+def _launched_twin(plan: Plan) -> Plan | None:
     """Find a plan under which this saved plan was launched. The launch that it is in the middle of is no twin."""
     launched = Plan.objects.filter(plan_file_hash=plan.plan_file_hash, applies__launched_at__isnull=False)
     return launched.exclude(pk=plan.pk, status=Status.APPLYING).first()
 
 
 def _later_plan(plan: Plan) -> Plan | None:
+    """Find the first plan that supersedes this one."""
     replacing = Q(supersedes=True)
     if plan.speculative and plan.pull_request:
         replacing |= Q(speculative=True, pull_request=plan.pull_request)
@@ -65,43 +95,3 @@ def _later_plan(plan: Plan) -> Plan | None:
         # Plan JSON alone can be of any age, and is sent to be looked at: only what arrives after it replaces it.
         later &= Q(pk__gt=plan.pk)
     return plan.stack.plans.filter(replacing, later).order_by("planned_at", "pk").first()
-
-
-def _stack_is_busy(plan: Plan) -> str:
-    if plan.stack.blocked_by_plan:
-        return f"The outcome of #{plan.stack.blocked_by_plan} is unknown. Waits for someone to release the stack."
-    running = plan.stack.plans.unfinished().filter(status=Status.APPLYING).exclude(pk=plan.pk).first()
-    return f"Waits for {running}, which is being applied to this stack." if running else ""
-
-
-def _wait_for_dependencies(plan: Plan) -> NextStatus | None:
-    upstream = related(plan.stack, "upstream")
-    ahead = Plan.objects.unfinished().filter(stack__in=upstream, obstacle="").select_related("stack")
-    if plan.stack.has_resources:
-        # A plan that tears a dependency down waits for this stack, so waiting for it too would be for ever.
-        ahead = ahead.exclude(Q(mode="destroy") | Q(destroys_everything=True), status__in=WAITING)
-    if unfinished := ahead.first():
-        return NextStatus(
-            Status.APPROVED, f"Waits for {unfinished} of {unfinished.stack}, which this stack depends on."
-        )
-    for stack_id in upstream:
-        latest = Plan.objects.filter(stack=stack_id, supersedes=True).order_by("-planned_at", "-pk").first()
-        if latest is None or latest.finished_at is None or latest.status in [*SUCCEEDED, Status.APPROVED]:
-            continue
-        # An old failure says nothing about this plan, and a person who pressed Apply since has seen it.
-        concerns_us = latest.finished_at >= plan.created_at or (bool(plan.commit) and plan.commit == latest.commit)
-        if concerns_us and not (plan.apply_requested_at and plan.apply_requested_at > latest.finished_at):
-            reason = f"{latest} of {latest.stack}, which this stack depends on, ended {latest.status}."
-            return NextStatus(Status.APPROVED, f"{reason} Nothing was touched. Retry to apply anyway.", Hold.RETRY)
-    return None
-
-
-def _wait_for_dependants(plan: Plan) -> NextStatus | None:
-    downstream = related(plan.stack, "downstream")
-    if dependant := Stack.objects.filter(pk__in=downstream, has_resources=True).first():
-        return NextStatus(Status.APPROVED, f"Waits until {dependant}, which depends on this stack, has no resources.")
-    # A dependant that is not being torn down waits for this plan, so only one that has started is waited for.
-    started = [Status.APPLYING, Status.INTERRUPTED]
-    if running := Plan.objects.unfinished().filter(stack__in=downstream, status__in=started).first():
-        return NextStatus(Status.APPROVED, f"Waits for {running} of {running.stack}, which depends on this stack.")
-    return None

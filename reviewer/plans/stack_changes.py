@@ -90,13 +90,14 @@ def delete_rule(rule: Rule, *, by: Principal, version: str | None = None) -> Non
 
 @contextmanager
 def changing(stack: Stack, by: Principal, version: str | None = None) -> Iterator[None]:
-    """Holds the stack for a change, then lets its waiting plans take account of it."""
+    """Lock the stack for a change, then recheck the plans that it bears on."""
     with transaction.atomic():
         stack.refresh_from_db(from_queryset=Stack.objects.select_for_update())
         require_version(version, stack.snapshot(by))
         yield
     stack.refresh_from_db()
     advance_all(stack.plans.all(), actor=by.actor)
+    advance_related(stack)
 
 
 def _cancel_waiting(stack: Stack, cause: str, by: Principal) -> None:

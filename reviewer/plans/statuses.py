@@ -41,6 +41,8 @@ MOVES: dict[str, set[Status]] = {
     Status.INTERRUPTED: {Status.APPLIED, Status.FAILED, Status.STALE},
 }
 
+# While a plan has this status and is not released, its stack takes no applies.
+BLOCKS_STACK = Status.INTERRUPTED
 # Not yet with a worker: a person can still withdraw it, and a later plan supersedes it.
 WAITING = [status for status, moves in MOVES.items() if Status.SUPERSEDED in moves]
 SUCCEEDED = [Status.APPLIED, Status.NO_CHANGES]

@@ -174,7 +174,7 @@ def _switch(rollout: Rollout, status: RolloutStatus, reason: str, done: str, by:
 def _hold(rollout: Rollout, by: Principal) -> None:
     if (plan := rollout.current_step().plan) and not plan.final:
         paused = rollout.status == RolloutStatus.PAUSED
-        set_paused(plan, f"Waits for someone to resume rollout {rollout}." if paused else "", actor=by.actor)
+        set_paused(plan, rollout.pk if paused else None, actor=by.actor)
 
 
 def _require_open(rollout: Rollout) -> None:

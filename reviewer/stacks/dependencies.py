@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
@@ -54,10 +54,13 @@ def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal, versi
     if current - set(wanted):
         by.require_admin()
     after = sorted(each.name for each in wanted)
-    # Recording first takes the chain's lock, so two changes cannot each add half of a cycle.
+    stack.depends_on.set(wanted)
+    # Checking the new rows' keys locks the other stacks. Left to the commit, that would come after the chain's lock,
+    # and could deadlock with a change to one of them.
+    connection.check_constraints([Edge._meta.db_table])
+    # Recording takes the chain's lock, so two changes cannot each add half of a cycle unseen.
     summary = f"Made {stack} depend on {', '.join(after) or 'nothing'}."
     record("stack.dependencies_set", summary, actor=by.actor, stack=stack, depends_on=after)
-    stack.depends_on.set(wanted)
     try:
         TopologicalSorter(_graph()).prepare()
     except CycleError as error:

@@ -100,6 +100,20 @@ def test_a_plan_that_cannot_start_exits_7_until_it_is_retried(site, project):
     assert (code, plan["status"]) == (0, "applied")
 
 
+def test_the_gate_refuses_an_excluded_branch_and_waits_out_a_freeze(site, tmp_path):
+    site.api("admin").put("/rules/gated", json={"branches": ["main"], "apply_on_approval": False}).raise_for_status()
+    project = Project("tofu", tmp_path, {"main.tf": 'resource "terraform_data" "a" {}'})
+    excluded = site.approve(site.submit(project, project.plan(), "gated", "--branch", "feature"))
+    refused = site.run("wait", excluded["id"], "--gate", check=False)
+    assert (refused.returncode, "only plans from main" in refused.stdout) == (1, True)
+
+    project.write({"main.tf": 'resource "terraform_data" "b" {}'})
+    plan = site.approve(site.submit(project, project.plan(), "gated", "--branch", "main"))
+    for act, code in [("freeze", 6), ("unfreeze", 0)]:
+        site.api("admin").post(f"/stacks/{plan['stack_id']}/{act}", json={"reason": "Year end"}).raise_for_status()
+        assert run(site, "wait", plan["id"], "--gate", "--timeout", "0")[0] == code
+
+
 def test_waiting_on_a_plan_that_cannot_be_applied_exits_1_unless_it_is_a_gate(site, tmp_path):
     project = Project("tofu", tmp_path, {"main.tf": APP}, backend=False)
     code, plan, said = submit(site, project, "local", "--wait")

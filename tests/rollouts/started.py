@@ -20,6 +20,6 @@ def plan_step(rollout, by, *changes):
 
 def finish_step(rollout, by, *changes, passed=True):
     plan = plan_step(rollout, by, *changes)
-    Plan.objects.filter(pk=plan.pk).update(status="applied", status_reason="", finished_at=timezone.now())
+    Plan.objects.filter(pk=plan.pk).update(status="applied", move_reason="", finished_at=timezone.now())
     progress.report_check(rollout, rollout.position, passed=passed, by=by)
     return plan

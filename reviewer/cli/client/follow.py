@@ -51,8 +51,8 @@ def wait(plan_id: int, timeout: float | None, gate: bool) -> CommandResult:
     """Follow a plan and its apply log to the end.
 
     \b
-    0  applied, or no changes; with --gate, approved
-    1  an error, or a plan that cannot be applied
+    0  applied, or no changes; with --gate, approved and not frozen
+    1  an error, or a plan that cannot be applied; with --gate, an excluded branch
     3  rejected, cancelled, expired or superseded
     4  stale or drifted
     5  failed or interrupted
@@ -95,8 +95,10 @@ def explain_obstacle(plan: Document) -> None:
 
 
 def status_line(plan: Document) -> str:
-    word, reason = plan["status"].replace("_", " ") + ".", plan["status_reason"]
-    return f"Status: {word} {'' if reason.lower() == word else reason}".strip()
+    word = plan["status"].replace("_", " ") + "."
+    reason = "" if plan["status_reason"].lower() == word else plan["status_reason"]
+    others = [each["message"] for each in plan.get("blockers", ()) if each["message"] != reason]
+    return "\n  Also: ".join([f"Status: {word} {reason}".strip(), *others])
 
 
 def follow(client: Client, plan: Document, *, gate: bool = False, deadline: float = math.inf) -> CommandResult:
@@ -124,7 +126,7 @@ def follow(client: Client, plan: Document, *, gate: bool = False, deadline: floa
                 # It was read before these lines, which may already tell of the end.
                 if not (page["status"] == "applying" and page["items"]):
                     say(said)
-            plan |= {name: page[name] for name in ("status", "status_reason", "final", "needs_retry")}
+            plan |= {name: value for name, value in page.items() if name not in ("items", "next")}
             if (code := _ending(plan, gate)) is not None:
                 if code == Exit.NEEDS_RETRY:
                     say(f"When the cause is fixed, press Retry or run `reviewer apply {plan['id']}`, and wait again.")
@@ -141,10 +143,18 @@ def follow(client: Client, plan: Document, *, gate: bool = False, deadline: floa
 
 
 def _ending(plan: Document, gate: bool) -> Exit | None:
+    """Return the exit code, or None to go on waiting."""
     if plan["status"] in ENDINGS:
         return ENDINGS[plan["status"]]
-    if gate and plan["status"] in ("approved", "queued", "applying"):
-        return Exit.DONE
+    if gate:
+        # A server of the first release has neither `gate_open` nor `blockers`.
+        if plan.get("gate_open", plan["status"] in ("approved", "queued", "applying")):
+            return Exit.DONE
+        codes = {each["code"] for each in plan.get("blockers", ())}
+        if "branch_excluded" in codes:
+            return Exit.ERROR
+        if "frozen" in codes:
+            return None
     if plan["needs_retry"]:
         return Exit.NEEDS_RETRY
     # An ending that a later server has, and this client does not know, is never a success.

@@ -1,0 +1,163 @@
+"""The reasons for which a plan waits. Each has a code and holds only facts; its message is worded when it is read."""
+
+from typing import Any, ClassVar
+
+import msgspec
+
+from reviewer.wording import counted, listed
+
+
+class Blocker(msgspec.Struct, frozen=True, tag_field="code"):
+    withholds_approval: ClassVar[bool] = False  # The plan stays `pending`.
+    needs_retry: ClassVar[bool] = False  # A person's Retry lifts it.
+
+    @property
+    def code(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def message(self) -> str:
+        raise NotImplementedError
+
+
+class Protected(Blocker, frozen=True, tag="protected"):
+    withholds_approval = True
+    addresses: list[str]
+
+    @property
+    def message(self) -> str:
+        return f"Cannot be approved: a rule protects {listed(self.addresses)} from being destroyed."
+
+
+class BranchExcluded(Blocker, frozen=True, tag="branch_excluded"):
+    withholds_approval = True
+    branch: str
+    allowed: list[str]
+
+    @property
+    def message(self) -> str:
+        origin = f"is from the branch {self.branch}" if self.branch else "names no branch"
+        return f"Cannot be approved: it {origin}, and only plans from {', '.join(self.allowed)} may be applied."
+
+
+class LacksApprovals(Blocker, frozen=True, tag="approvals"):
+    withholds_approval = True
+    lacking: int
+    given: int
+    teams: list[str]
+    # Why the larger quorum holds, if it does.
+    destructive: bool = False
+    larger_than: int | None = None
+
+    @property
+    def message(self) -> str:
+        text = f"Needs {counted(self.lacking, 'more approval' if self.given else 'approval')}"
+        if self.teams:
+            text += f" from {' or '.join(self.teams)}"
+        if self.destructive:
+            text += ", because it destroys or replaces resources"
+        elif self.larger_than is not None:
+            text += f", because it changes more than {self.larger_than} resources"
+        return f"{text}."
+
+
+class Paused(Blocker, frozen=True, tag="paused"):
+    rollout: int
+
+    @property
+    def message(self) -> str:
+        return f"Waits for someone to resume rollout #{self.rollout}."
+
+
+class CouldNotStart(Blocker, frozen=True, tag="retry"):
+    needs_retry = True
+    reason: str  # As the worker gave it.
+
+    @property
+    def message(self) -> str:
+        return self.reason
+
+
+class Frozen(Blocker, frozen=True, tag="frozen"):
+    by: str
+    reason: str
+
+    @property
+    def message(self) -> str:
+        return f"The stack is frozen by {self.by}: {self.reason}"
+
+
+class StackBlocked(Blocker, frozen=True, tag="stack_blocked"):
+    plan: int
+
+    @property
+    def message(self) -> str:
+        return f"The outcome of #{self.plan} is unknown. Waits for someone to release the stack."
+
+
+class StackBusy(Blocker, frozen=True, tag="stack_busy"):
+    plan: int
+
+    @property
+    def message(self) -> str:
+        return f"Waits for #{self.plan}, which is being applied to this stack."
+
+
+class DependencyUnfinished(Blocker, frozen=True, tag="dependency"):
+    plan: int
+    stack: str
+
+    @property
+    def message(self) -> str:
+        return f"Waits for #{self.plan} of {self.stack}, which this stack depends on."
+
+
+class DependencyFailed(Blocker, frozen=True, tag="dependency_failed"):
+    needs_retry = True
+    plan: int
+    stack: str
+    status: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"#{self.plan} of {self.stack}, which this stack depends on, ended {self.status}. Nothing was touched. "
+            "Apply a new plan there, or Retry to apply this one anyway."
+        )
+
+
+class DependantHasResources(Blocker, frozen=True, tag="dependant_has_resources"):
+    stack: str
+
+    @property
+    def message(self) -> str:
+        return f"Waits until {self.stack}, which depends on this stack, has no resources."
+
+
+class DependantApplying(Blocker, frozen=True, tag="dependant_applying"):
+    plan: int
+    stack: str
+
+    @property
+    def message(self) -> str:
+        return f"Waits for #{self.plan} of {self.stack}, which depends on this stack."
+
+
+class ApplyNotPressed(Blocker, frozen=True, tag="apply_button"):
+    @property
+    def message(self) -> str:
+        return "Waits for someone to press Apply."
+
+
+class NotClaimed(Blocker, frozen=True, tag="worker"):
+    pool: str
+
+    @property
+    def message(self) -> str:
+        return f"Waits for a worker in the pool {self.pool}."
+
+
+def from_stored(facts: dict[str, Any]) -> Blocker:
+    """Rebuild a blocker from what `msgspec.to_builtins` made of it."""
+    kind = next(each for each in Blocker.__subclasses__() if each.__struct_config__.tag == facts["code"])
+    return msgspec.convert(facts, kind)

@@ -1,0 +1,40 @@
+"""Two changes to stacks at the same moment both go through."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from reviewer.plans import stack_changes
+from reviewer.stacks.models import Stack
+
+pytestmark = pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer at a time.")
+
+
+@pytest.mark.parametrize("changed", ["app", "network"])
+@pytest.mark.parametrize("change", [stack_changes.freeze, stack_changes.rename])
+def test_a_dependency_is_added_while_either_stack_is_changed(transactional_db, admin, monkeypatch, change, changed):
+    stacks = {name: Stack.objects.create(name=name) for name in ("app", "network")}
+    holding, record = threading.Event(), stack_changes.record
+
+    def record_late(*args, **facts):
+        holding.set()
+        time.sleep(0.2)
+        record(*args, **facts)
+
+    def change_slowly():
+        try:
+            change(Stack.objects.get(name=changed), "other", by=admin)
+        finally:
+            connection.close()
+
+    monkeypatch.setattr(stack_changes, "record", record_late)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(change_slowly)
+        holding.wait()
+        stack_changes.set_dependencies(stacks["app"], ["network"], by=admin)
+        other.result()
+
+    assert list(stacks["app"].depends_on.all()) == [stacks["network"]]
