@@ -14,6 +14,10 @@ from reviewer.refusals import Conflict, Forbidden
 
 PROVIDER = Actor("system", "single sign-on")
 NO_ROLE = "None of your groups at the identity provider gives access to Plan Reviewer. Ask an admin."
+GROUPS_WITHHELD = (
+    "The identity provider left out your groups, as Entra ID does for someone in more than 200. Nothing about your "
+    "account was changed. Ask an admin to have it send only the groups that are assigned to this application."
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Identity:
     name: str
     verified_email: str
     groups: frozenset[str]
+    groups_withheld: bool = False  # The provider says that there are groups, and did not send them.
 
 
 def identity_from(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Identity:
@@ -34,6 +39,7 @@ def identity_from(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Identit
         name=str((id_token | userinfo).get("preferred_username") or ""),
         verified_email=_verified_email([userinfo, id_token]),
         groups=_groups(id_token) | _groups(userinfo),
+        groups_withheld=_withholds_groups(id_token) or _withholds_groups(userinfo),
     )
 
 
@@ -41,6 +47,8 @@ def admit(identity: Identity) -> User:
     """Finds or adds the person, and sets their role and teams. One whose groups give no role is suspended."""
     role = _role_for(identity.groups)
     teams = list(Team.objects.all())
+    if identity.groups_withheld and not identity.groups and _uses_groups(teams):
+        raise Forbidden(GROUPS_WITHHELD)
     granted = [team for team in teams if not identity.groups.isdisjoint(team.sso_groups)]
     user = User.objects.filter(sso_identity=identity.key).first()
     if _provider_decides_roles() and role is None:
@@ -107,6 +115,16 @@ def _groups(claims: dict[str, Any]) -> frozenset[str]:
     for part in [name] if name in claims else name.split("."):
         value = value.get(part) if isinstance(value, dict) else None
     return frozenset(each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
+
+
+def _withholds_groups(claims: dict[str, Any]) -> bool:
+    """Says whether the answer only points to where the groups can be fetched, or only says that there are some."""
+    name, elsewhere = settings.OIDC_GROUPS_CLAIM, claims.get("_claim_names")
+    return (isinstance(elsewhere, dict) and name in elsewhere) or (name == "groups" and bool(claims.get("hasgroups")))
+
+
+def _uses_groups(teams: list[Team]) -> bool:
+    return _provider_decides_roles() or any(team.sso_groups for team in teams)
 
 
 def _provider_decides_roles() -> bool:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import date
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
 from reviewer.accounts.principal import Principal
 from reviewer.audit.export import export_chain
 from reviewer.audit.models import Event
-from reviewer.history.filters import in_stacks, on_days
+from reviewer.history.filters import in_stacks, on_days, people_matching, values_containing
 from reviewer.refusals import Forbidden
 
 
@@ -22,8 +23,8 @@ def find_events(
     since: date | None = None,
     until: date | None = None,
 ) -> QuerySet[Event]:
-    """Events follow a stack through a rename. Those without a stack are only for people who see every stack."""
-    events = Event.objects.filter(in_stacks(principal, stack, Event), on_days("at", since, until))
+    """Returns the events that match exactly, as programs need. Only those who see every stack see events of none."""
+    events = Event.objects.filter(in_stacks(principal, stack, Event, former_names=False), on_days("at", since, until))
     if actor:
         events = events.filter(actor=actor)
     if kind:
@@ -32,8 +33,21 @@ def find_events(
     return events if plan is None else events.filter(plan_id=plan)
 
 
+def search_events(principal: Principal, *, stack: str, actor: str, kind: str, **exact: Any) -> QuerySet[Event]:
+    """Returns the events that match what a person typed: a former name, or part of an actor or kind in any case."""
+    events = find_events(principal, **exact)
+    if stack:
+        events = events.filter(in_stacks(principal, stack, Event))
+    if actor:
+        names = [user.username for user in people_matching(actor)]
+        events = events.filter(actor__in=[*names, *values_containing(Event, "actor", actor)])
+    if kind:
+        events = events.filter(kind__in=values_containing(Event, "kind", kind.removesuffix("*")))
+    return events
+
+
 def newest_first(events: QuerySet[Event], after: int, *, by_time: bool) -> QuerySet[Event]:
-    """Those that follow the event numbered `after`, if given. By time, a day long ago is reached through an index."""
+    """Orders the events older than number `after`. Ordering by time lets an index reach a day long ago."""
     if not by_time:
         return (events.filter(pk__lt=after) if after else events).order_by("-pk")
     if at := after and Event.objects.filter(pk=after).values_list("at", flat=True).first():

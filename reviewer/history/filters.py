@@ -1,5 +1,6 @@
 """The conditions that searches of the history have in common."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from math import inf
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from django.db.models import F, Lookup, Q, QuerySet, Subquery
 from django.utils import timezone
 
+from reviewer.accounts.models import User
 from reviewer.accounts.patterns import matching
 from reviewer.accounts.principal import Principal
 from reviewer.audit.models import Event
@@ -27,32 +29,64 @@ class _AmongFound(Lookup):
         return f"{key} {test}", (*before, *after)
 
 
-def in_stacks(principal: Principal, pattern: str, model: type[Plan | Event], through: str = "") -> Q:
-    """Rows of the stacks that the principal may see and that fit the pattern, if one is given.
+def in_stacks(
+    principal: Principal, pattern: str, model: type[Plan | Event], through: str = "", *, former_names: bool = True
+) -> Q:
+    """Returns a filter for rows of the stacks that the principal may see and that fit the pattern, if one is given.
 
     They are rows of `model`, or refer to one `through` a foreign key.
     """
     if principal.sees_every_stack and not pattern:
         return Q()
     stacks: QuerySet[Stack] = Stack.objects.visible_to(principal)
+    former = _formerly_named(pattern) if pattern and former_names and "*" not in pattern else []
     if pattern:
         check_pattern(pattern)
-        stacks = stacks.filter(matching("name", [pattern]))
+        stacks = stacks.filter(matching("name", [pattern]) | Q(pk__in=former))
     ids = listed_if_few(stacks.values_list("pk", flat=True))
+    if principal.sees_every_stack and isinstance(ids, list):
+        ids = list({*ids, *former})  # A deleted stack has no row, but it still has events.
     if Stack.objects.count() * SMALL_SHARE >= (len(ids) if isinstance(ids, list) else inf) > 0:
         # Asked for the newest, the database would walk back through everyone's rows until it met enough of these.
         return Q(_AmongFound(F(through or "pk"), Subquery(model.objects.filter(stack_id__in=ids).values("pk"))))
     return Q(**{f"{through}__stack_id__in" if through else "stack_id__in": ids})
 
 
+def _formerly_named(name: str) -> list[int]:
+    """Returns the ids of the stacks that had this name until they were renamed or deleted."""
+    check_pattern(name)
+    ended = Event.objects.filter(Q(kind="stack.renamed", data__old_name=name) | Q(kind="stack.deleted", stack=name))
+    return [stack_id for stack_id in ended.values_list("stack_id", flat=True) if stack_id]
+
+
+def containing(field: str, text: str) -> Q:
+    """Returns a filter for values that contain the text in any case. SQLite's own `icontains` folds only ASCII."""
+    if text.isascii():
+        return Q(**{f"{field}__icontains": text})
+    cases = (sorted({letter, letter.lower(), letter.upper()}) for letter in text)
+    return Q(**{f"{field}__regex": "".join(f"({'|'.join(map(re.escape, each))})" for each in cases)})
+
+
+def values_containing(model: type[Plan | Event], field: str, text: str) -> list[str]:
+    """Returns the values of an indexed column that contain the text in any case, so that a filter can use the index."""
+    values = model.objects.order_by().values_list(field, flat=True).distinct()
+    return [value for value in values if text.casefold() in value.casefold()]
+
+
+def people_matching(text: str) -> list[User]:
+    """Returns the person whose whole e-mail address this is, or else all whose name or address contains the text."""
+    by_address = list(User.objects.filter(email=text.lower()))
+    return by_address or list(User.objects.filter(containing("username", text) | containing("email", text)))
+
+
 def listed_if_few(ids: QuerySet[Any, int]) -> QuerySet[Any, int] | list[int]:
-    """For an `__in` filter. Given the ids themselves, the database knows that they are few, and goes by an index."""
+    """Returns the ids as a list if they are few, which makes the database answer an `__in` filter from an index."""
     few = list(ids.order_by()[: FEW + 1])
     return few if len(few) <= FEW else ids.order_by()
 
 
 def on_days(field: str, since: date | None, until: date | None) -> Q:
-    """Both days are included, and are those of the installation's time zone."""
+    """Returns a filter for these days and those between, in the installation's time zone."""
     condition = Q()
     if since:
         condition &= Q(**{f"{field}__gte": start_of(since)})

@@ -7,10 +7,9 @@ from datetime import date, datetime
 
 from django.db.models import Q, QuerySet
 
-from reviewer.accounts.models import User
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Apply
-from reviewer.history.filters import in_stacks, listed_if_few, on_days
+from reviewer.history.filters import containing, in_stacks, listed_if_few, on_days, people_matching, values_containing
 from reviewer.plans.approvals import is_author
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.statuses import MOVES, Status
@@ -20,12 +19,16 @@ APPLIES = [Status.APPLIED, Status.FAILED, Status.INTERRUPTED, Status.STALE, Stat
 OUTCOMES = [*APPLIES, Status.APPROVED, *(each for each in Status if each not in MOVES and each not in APPLIES)]
 
 
+MOST_PEOPLE = 100  # Keeps the query within what SQLite can parse.
+
+
 @dataclass(frozen=True)
 class DecidedPlan:
     plan: Plan
     approved_by: list[str]
     rejected_by: list[str]
     approved_by_author: bool
+    approved_at: datetime | None  # When the last of `approved_by` approved.
 
 
 def find_outcomes(
@@ -38,7 +41,7 @@ def find_outcomes(
     since: date | None = None,
     until: date | None = None,
 ) -> QuerySet[Plan]:
-    """`outcome` is a status, or "applies" for all that an attempt to apply can end in."""
+    """Returns the ended plans that match. `outcome` is a status, or "applies" for all that an apply can end in."""
     plans = Plan.objects.filter(in_stacks(principal, stack, Plan), on_days("status_at", since, until))
     plans = plans.filter(Q(finished_at__isnull=False) | Q(status=Status.INTERRUPTED))
     if outcome:
@@ -51,14 +54,14 @@ def find_outcomes(
 
 
 def page_after(plans: QuerySet[Plan], last: tuple[datetime, int] | None, size: int) -> list[Plan]:
-    """`last` holds the `status_at` and id of the plan that ended the page before."""
+    """Returns the next page. `last` holds the `status_at` and id of the last plan on the page before."""
     if last:
         plans = plans.filter(Q(status_at__lt=last[0]) | Q(pk__lt=last[1]), status_at__lte=last[0])
     return list(plans.prefetch_related("stack")[:size])
 
 
 def with_people(plans: Sequence[Plan]) -> list[DecidedPlan]:
-    """For a plan that was launched, the approvers are those whose approval counted at that moment."""
+    """Adds who decided on each plan. For a launched plan, the approvers are those who counted at the launch."""
     decided = defaultdict(list)
     for decision in (
         Decision.objects.filter(plan__in=plans, withdrawn_at=None).select_related("user").defer("acknowledged")
@@ -73,19 +76,23 @@ def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -
     approvers = [each.user for each in decisions if each.user.username not in rejected_by]
     approved_by = [user.username for user in approvers] if counted is None else counted
     by_author = any(user.username in approved_by and is_author(user, plan) for user in approvers)
-    return DecidedPlan(plan, approved_by, rejected_by, by_author)
+    approvals = [each for each in decisions if each.verdict == Verdict.APPROVE and each.user.username in approved_by]
+    approved_at = max((each.created_at for each in approvals), default=None)
+    return DecidedPlan(plan, approved_by, rejected_by, by_author, approved_at)
 
 
 def _involving(person: str) -> Q:
-    """They wrote it, submitted it or decided on it. A commit's author need not have an account."""
-    users = list(User.objects.filter(Q(username__iexact=person) | Q(email__iexact=person)))
-    names = {name.lower() for name in (person, *(user.username for user in users), *(user.email for user in users))}
-    condition = Q(submitted_by=person) | Q(author__istartswith=f"{person} <")
+    """Returns a filter for plans that a matching person wrote, submitted or decided on. An author needs no account."""
+    users = people_matching(person)
+    condition = Q(submitted_by__in=values_containing(Plan, "submitted_by", person))
+    if all(user.email != person.lower() for user in users):
+        condition |= containing("author", person) | containing("author_email", person)
     if users:
         decided = Decision.objects.filter(user__in=users).values_list("plan", flat=True)
         condition |= Q(submitter__in=users) | Q(pk__in=listed_if_few(decided))
-    for name in filter(None, names):
-        condition |= Q(author__iexact=name)
-        if "@" in name:
-            condition |= Q(author_email__iexact=name) | Q(author__iendswith=f"<{name}>")
+    # Their commits may state the name where the text matched the address, or the other way round.
+    for user in users[:MOST_PEOPLE]:
+        condition |= Q(author__iexact=user.username)
+        if email := user.email:
+            condition |= Q(author__iexact=email) | Q(author_email__iexact=email) | Q(author__iendswith=f"<{email}>")
     return condition

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 
 from reviewer.accounts.principal import Principal
-from reviewer.history.filters import in_stacks
+from reviewer.history.filters import containing, in_stacks
 from reviewer.history.outcomes import DecidedPlan, with_people
 from reviewer.plans.models import Plan, StoredChange
 from reviewer.plans.statuses import Status
@@ -29,7 +29,7 @@ def find_changes(
     destructive: bool = False,
     applied: bool = False,
 ) -> QuerySet[StoredChange]:
-    """A resource is also found under the address that it moved from."""
+    """Returns the planned changes whose address, or the address that they moved from, contains the text."""
     changes = StoredChange.objects.filter(_found_by(address), in_stacks(principal, stack, Plan, "plan"))
     if exact:
         changes = changes.filter(Q(address=address) | Q(previous_address=address))
@@ -48,7 +48,7 @@ def with_outcomes(changes: Sequence[StoredChange]) -> list[Sighting]:
 
 
 def _found_by(address: str) -> Q:
-    """A trigram index is slow on words that most addresses have, so the last part, the name, is tried alone first."""
+    """Returns a filter for the address. Its last part is tried alone first: an index is slow on common words."""
     start, _, name = address.rpartition(".")
     if start and len(name) >= 3:
         named = StoredChange.objects.filter(_containing(name)).values_list("pk", "address", "previous_address")
@@ -58,5 +58,5 @@ def _found_by(address: str) -> Q:
 
 
 def _containing(text: str) -> Q:
-    """On PostgreSQL, two trigram indexes answer exactly these two conditions."""
-    return Q(address__icontains=text) | (Q(previous_address__icontains=text) & ~Q(previous_address=""))
+    """Returns the two conditions that PostgreSQL's two trigram indexes answer."""
+    return containing("address", text) | (containing("previous_address", text) & ~Q(previous_address=""))

@@ -4,10 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 
 from django.db.models import QuerySet
 
+from reviewer.audit.models import Event
 from reviewer.history.evidence import Comparison
 from reviewer.history.outcomes import DecidedPlan, page_after, with_people
 from reviewer.history.resources import with_outcomes
@@ -20,20 +21,26 @@ PLAN_COLUMNS = [
     *("author", "submitted_by", "title", "branch", "commit", "digest", "url"),
 ]
 
+LAST_COLUMNS = ["approved_at", "speculative"]  # At the end, since people's scripts may count columns.
+
 Row = Sequence[str | int]
 
-# Where a cell may begin: some locales also split a line at a semicolon or tab, whatever the quoting.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]{0,20}[=+\-@＝＋－＠])|^(?=[\s\"])")
+_FORMULA = re.compile(r"[=+\-@＝＋－＠\s\"]")
+# Some locales also split a line at a semicolon or tab, whatever the quoting. What follows could then run as a formula
+# if it starts with an equals sign, or with another operator and goes on to call a function or a program.
+_FORMULA_AFTER_SPLIT = re.compile(r"(?<=[;\t\r\n])(?=[ \"]{0,20}([=＝]|[+\-@＋－＠][^\r\n]{0,2000}?[(|]))")
 # A short commit such as 1234e56 or 0012345 would be rounded, and a branch named 1-2 would become a date.
 _NUMBER = re.compile(r"\.?\d[\d.,:/%eE+-]*")
 
 
 def as_text(cell: str) -> str:
-    return f"'{cell}" if _NUMBER.fullmatch(cell) else _FORMULA.sub(r"\1'", cell)
+    """Returns a cell that a spreadsheet shows as it is. Only a leading apostrophe is ever visible."""
+    cell = _FORMULA_AFTER_SPLIT.sub("\N{ZERO WIDTH SPACE}", cell)
+    return f"'{cell}" if _FORMULA.match(cell) or _NUMBER.fullmatch(cell) else cell
 
 
 def outcomes_csv(plans: QuerySet[Plan]) -> Iterator[str]:
-    yield _header([*PLAN_COLUMNS, "destructive", *COUNTS, "approved_by_author"])
+    yield _header([*PLAN_COLUMNS, "destructive", *COUNTS, "approved_by_author", *LAST_COLUMNS])
     last = None
     while batch := page_after(plans, last, BATCH):
         yield _lines(
@@ -42,6 +49,7 @@ def outcomes_csv(plans: QuerySet[Plan]) -> Iterator[str]:
                 _yes(each.plan.destructive),
                 *(each.plan.counts.get(name, 0) for name in COUNTS),
                 _yes(each.approved_by_author),
+                *_last_cells(each),
             ]
             for each in with_people(batch)
         )
@@ -49,14 +57,35 @@ def outcomes_csv(plans: QuerySet[Plan]) -> Iterator[str]:
 
 
 def changes_csv(changes: QuerySet[StoredChange]) -> Iterator[str]:
-    yield _header(["address", "moved_from", "action", "destructive", *PLAN_COLUMNS])
+    yield _header(["address", "moved_from", "action", "destructive", *PLAN_COLUMNS, *LAST_COLUMNS])
     remaining = changes = changes.order_by("-pk")
     while batch := list(remaining[:BATCH]):
         yield _lines(
-            [row.key, row.previous_address, row.action, _yes(row.destructive), *_plan_cells(each.outcome)]
+            [
+                row.key,
+                row.previous_address,
+                row.action,
+                _yes(row.destructive),
+                *_plan_cells(each.outcome),
+                *_last_cells(each.outcome),
+            ]
             for row, each in zip(batch, with_outcomes(batch), strict=True)
         )
         remaining = changes.filter(pk__lt=batch[-1].pk)
+
+
+def events_csv(events: QuerySet[Event]) -> Iterator[str]:
+    yield _header(["event", "at", "actor", "actor_kind", "kind", "stack", "plan", "summary", "hash"])
+    remaining = events = events.defer("data").order_by("-pk")
+    while batch := list(remaining[:BATCH]):
+        yield _lines(
+            [
+                *(each.sequence, _in_utc(each.at), each.actor, each.actor_kind, each.kind),
+                *(each.stack, each.plan_id or "", each.summary, each.hash),
+            ]
+            for each in batch
+        )
+        remaining = events.filter(pk__lt=batch[-1].pk)
 
 
 def comparisons_csv(rows: Sequence[Comparison]) -> Iterator[str]:
@@ -68,10 +97,18 @@ def comparisons_csv(rows: Sequence[Comparison]) -> Iterator[str]:
 def _plan_cells(outcome: DecidedPlan) -> Row:
     plan = outcome.plan
     return [
-        *(plan.pk, plan.stack.name, plan.status, f"{plan.status_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"),
+        *(plan.pk, plan.stack.name, plan.status, _in_utc(plan.status_at)),
         *(plan.status_reason, ", ".join(outcome.approved_by), ", ".join(outcome.rejected_by)),
         *(plan.author, plan.submitted_by, plan.title, plan.branch, plan.commit, plan.digest, plan.url),
     ]
+
+
+def _last_cells(outcome: DecidedPlan) -> Row:
+    return [_in_utc(outcome.approved_at), _yes(outcome.plan.speculative)]
+
+
+def _in_utc(moment: datetime | None) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else ""
 
 
 def _yes(flag: bool) -> str:

@@ -77,6 +77,8 @@ class Delivery(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     attempts = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
+    # Keyed hashes of the e-mail recipients who have it, so that a retry goes only to the others.
+    reached = models.JSONField(default=list)
     created_at = models.DateTimeField(db_index=True)
     due_at = models.DateTimeField()  # Nobody may claim it earlier. A claim moves it on.
     enqueued_at = models.DateTimeField(null=True)  # Set while a message for it is thought to be in a queue.
@@ -86,6 +88,11 @@ class Delivery(models.Model):
             models.Index(fields=["channel", "-id"]),
             models.Index(fields=["due_at"], condition=Q(state="waiting"), name="waiting_deliveries"),
         ]
+
+    @property
+    def state_in_words(self) -> str:
+        partly = self.reached and self.state != self.State.DELIVERED
+        return "Partly delivered" if partly else self.get_state_display()
 
     @property
     def url(self) -> str:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from reviewer.audit.checkpoints import newest_checkpoint, public_keys_pem, signing_is_overdue
 from reviewer.history import spreadsheet
 from reviewer.history.chart import chart_of
-from reviewer.history.events import export_for, find_events, newest_first
+from reviewer.history.events import export_for, find_events, newest_first, search_events
 from reviewer.history.evidence import planned_against_actual
 from reviewer.history.outcomes import find_outcomes, page_after, with_people
 from reviewer.history.resources import find_changes, with_outcomes
@@ -67,11 +67,13 @@ def resource(request: HttpRequest) -> HttpResponseBase:
 
 
 @require_safe
-def events(request: HttpRequest) -> HttpResponse:
+def events(request: HttpRequest) -> HttpResponseBase:
     form, principal = EventFilters(request.GET), principal_of(request)
     if not form.is_valid():
         return _refused(request, "history/events.html", form)
-    matching = find_events(principal, **form.cleaned_data)
+    matching = search_events(principal, **form.cleaned_data)
+    if request.GET.get("format") == "csv":
+        return _download(spreadsheet.events_csv(matching), CSV, "events.csv")
     ordered = newest_first(matching, number_in(request, "after"), by_time=bool(form.cleaned_data["until"]))
     found = list(ordered[: PAGE + 1])
     context: dict[str, Any] = {"form": form, "events": found[:PAGE], "older": len(found) > PAGE and found[PAGE - 1].pk}

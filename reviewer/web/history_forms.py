@@ -22,6 +22,13 @@ def _day(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, validators=limits, widget=forms.DateInput({"type": "date"}))
 
 
+class PlanNumber(forms.IntegerField):
+    """A plan's number, with or without the # that pages put before it."""
+
+    def to_python(self, value: Any) -> int | None:
+        return super().to_python(value and value.strip().removeprefix("#"))
+
+
 class Filters(forms.Form):
     stack = _text("Stack", "prod/*")
 
@@ -69,8 +76,10 @@ class ResourceFilters(Filters):
 
 
 class EventFilters(Filters):
-    actor = _text("Actor", "User or token name")
+    actor = _text("Actor", "Name, e-mail or token")
     kind = _text("Kind", "plan.applied")
-    plan = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1, widget=forms.TextInput({"size": 5}))
+    plan = PlanNumber(
+        required=False, min_value=1, max_value=2**63 - 1, widget=forms.TextInput({"size": 5, "placeholder": "#5"})
+    )
     since = _day("From")
     until = _day("To")

@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 T = TypeVar("T")
 
+MOST_SHOWN = 2_000
 MOST_BYTES = 80_000
 MOST_TAGS = 3_400  # Opening and closing, so about half as many elements.
 
@@ -37,8 +38,11 @@ def render_batch(template: str, contexts: Iterable[dict[str, Any]], start: int) 
 
 
 def window(request: HttpRequest, items: Sequence[T], size: int) -> tuple[Sequence[T], int | None]:
-    """For items of about equal size: those that `?from=` asks for, and where the next ones start."""
-    start = number_in(request, "from")
+    """Returns the items that `?from=` asks for, and where the next ones start.
+
+    A list that refreshes itself says with `?shown=` how far it was unfolded, and gets as many again.
+    """
+    start, size = number_in(request, "from"), max(size, min(number_in(request, "shown"), MOST_SHOWN))
     return items[start : start + size], start + size if start + size < len(items) else None
 
 
@@ -47,7 +51,7 @@ def is_partial(request: HttpRequest) -> bool:
 
 
 def page_or_part(request: HttpRequest, template: str, page: str, context: dict[str, Any]) -> HttpResponse:
-    """One address serves both: the template extends `page` for a browser, and next to nothing for htmx."""
+    """Renders the template inside `page` for a browser, and on its own for htmx."""
     response = render(request, template, context | {"layout": "partials/part.html" if is_partial(request) else page})
     patch_vary_headers(response, ["HX-Request"])
     return response
@@ -58,6 +62,6 @@ def text_in(request: HttpRequest, name: str) -> str:
 
 
 def number_in(request: HttpRequest, name: str) -> int:
-    """Zero for anything but a number that a database can hold."""
+    """Returns a number from the query string, or zero for anything but one that a database can hold."""
     text = request.GET.get(name, "")
     return int(text) if text.isdecimal() and len(text) < 19 else 0

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from datetime import date
+import re
+from datetime import UTC, date, datetime
 
 import pytest
 from django.db import connection
@@ -16,12 +17,13 @@ from reviewer.audit.models import Event
 from reviewer.history import filters, resources, spreadsheet
 from reviewer.history.chart import chart_of
 from reviewer.plans.decisions import reject
-from reviewer.plans.models import Plan, StoredChange
+from reviewer.plans.models import Decision, Plan, StoredChange
+from reviewer.plans.stack_changes import rename
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import set_rule
 from reviewer.web import history
 from tests.history.past import ended
-from tests.uploads import appliable_plan, approve, change
+from tests.uploads import appliable_plan, approve, change, plan_json, submit_json
 
 DATABASE = "module.db.aws_db_instance.orders"
 
@@ -79,6 +81,8 @@ def test_outcomes_are_filtered_alike_on_the_page_and_in_csv(client, past, any_si
         ({"person": "Second-Reviewer"}, "destroyed created"),
         ({"person": "reviewer@example.com"}, "rejected failed created"),
         ({"person": "contractor"}, "failed"),
+        ({"person": "TRACT"}, "failed"),
+        ({"person": "second-reviewer@exa"}, "destroyed created"),
         ({"person": "ci", "stack": "dev/*", "destructive": "on"}, "rejected"),
     ]:
         ids = [past[name] for name in expected.split()]
@@ -214,16 +218,59 @@ def test_csv_keeps_a_formula_and_a_commit_as_text(client, past):
     assert row["status_at"] == "2026-03-02T23:59:59Z"
 
 
-@given(strategies.text('=+-@;,"\t\r\n a1'))
-def test_no_cell_starts_a_formula_whichever_separator_a_spreadsheet_splits_at(text):
+@given(strategies.text('=+-@;,"\t\r\n a1(|'))
+def test_no_cell_runs_as_a_formula_whichever_separator_a_spreadsheet_splits_at(text):
     file = io.StringIO()
     csv.writer(file).writerow(["first", spreadsheet.as_text(text), "last"])
-    for separator in ",;\t":
-        cells = [
-            cell for row in csv.reader(io.StringIO(file.getvalue(), newline=""), delimiter=separator) for cell in row
-        ]
-        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
-    assert spreadsheet.as_text(text).replace("'", "") == text
+    for separator, formula in ((",", r"[=+\-@]"), (";", r"=|[+\-@].*[(|]"), ("\t", r"=|[+\-@].*[(|]")):
+        lines = csv.reader(io.StringIO(file.getvalue(), newline=""), delimiter=separator)
+        assert not any(re.match(formula, cell.lstrip()) for line in lines for cell in line)
+    assert spreadsheet.as_text(text).removeprefix("'").replace("\N{ZERO WIDTH SPACE}", "") == text
+
+
+@pytest.mark.parametrize("title", ["Scale down; -2 nodes", "Fix DNS; @ops asked", "Steps:\n- one\n- two", "a;+b"])
+def test_an_ordinary_title_is_exported_as_it_is(title):
+    assert spreadsheet.as_text(title) == title
+
+
+def test_csv_says_when_the_last_approval_was_given(client, past):
+    Decision.objects.update(created_at=datetime(2026, 2, 28, 12, 30, tzinfo=UTC))
+    for found in (rows(client, "/history/"), rows(client, "/history/resource/", address="orders")):
+        times = {row["status"]: row["approved_at"] for row in found}
+        assert (times["applied"], times["rejected"]) == ("2026-02-28T12:30:00Z", "")
+
+
+@pytest.mark.parametrize("typed", ["Łukasz", "łukasz", "ŁUKASZ Ż", "żuk (ops)", "LZ@example"])
+def test_an_author_is_found_in_any_case_and_any_alphabet(client, past, typed):
+    Plan.objects.filter(pk=past["failed"]).update(author="Łukasz Żuk (Ops)", author_email="lz@example.org")
+    assert listed(client.get("/history/", {"person": typed})) == [past["failed"]]
+
+
+def test_the_event_log_takes_parts_in_any_case_and_exports_what_it_shows(client, past):
+    for query, expected in [
+        ({"actor": "SECOND-rev", "kind": "Decision"}, ["decision.approved"]),
+        ({"actor": "reviewer@example.com", "kind": "decision.*"}, ["decision.rejected", *["decision.approved"] * 2]),
+        ({"kind": "REJECT", "plan": f"#{past['rejected']}"}, ["plan.rejected", "decision.rejected"]),
+        ({"actor": "nobody"}, []),
+    ]:
+        assert [event.kind for event in client.get("/history/events/", query).context["events"]] == expected, query
+        assert [row["kind"] for row in rows(client, "/history/events/", **query)] == expected, query
+
+
+def test_a_former_name_finds_the_history_of_a_renamed_stack(client, past, admin, any_size):
+    rename(Stack.objects.get(name="prod/db"), "prod/orders", by=admin)
+    for path in ("/history/", "/history/resource/"):
+        assert listed(client.get(path, {"stack": "prod/db", "address": "a"})) == [past["destroyed"], past["created"]]
+    assert client.get("/history/events/", {"stack": "prod/db"}).context["events"][0].kind == "stack.renamed"
+
+
+def test_an_approved_preview_is_not_shown_as_if_it_had_destroyed_anything(client, ci, reviewer):
+    approve(submit_json(ci, plan_json(change(actions=["delete"])), speculative=True), reviewer)
+    client.force_login(reviewer.user)
+    page = client.get("/history/").text
+    assert "Preview approved" in page
+    assert "A preview, which is never applied" in page
+    assert [row["speculative"] for row in rows(client, "/history/")] == ["yes"]
 
 
 @pytest.mark.parametrize(

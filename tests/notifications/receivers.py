@@ -43,7 +43,11 @@ class _Mailbox(socketserver.StreamRequestHandler):
         for line in self.rfile:
             verb = line[:4].upper()
             if verb == b"RCPT":
-                recipients.append(line.decode().partition(":")[2].strip("<>\r\n"))
+                recipient = line.decode().partition(":")[2].strip("<>\r\n")
+                if code := self.server.refusals.get(recipient):
+                    self.wfile.write(f"{code} not for {recipient}\r\n".encode())
+                    continue
+                recipients.append(recipient)
             elif verb == b"DATA":
                 self.wfile.write(b"354 go on\r\n")
                 data = b"".join(iter(self.rfile.readline, b".\r\n"))
@@ -76,4 +80,7 @@ def receiver(*statuses):
 
 
 def mail_server():
-    return _serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Mailbox))
+    """Its `refusals` maps a recipient to the code with which it refuses them."""
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Mailbox)
+    server.refusals = {}
+    return _serving(server)

@@ -193,6 +193,22 @@ def test_mail_reaches_each_recipient_and_a_title_cannot_add_headers(admin, mailb
     assert "http://127.0.0.1:8000/plans/1/" in message.get_content()
 
 
+def test_mail_that_is_refused_for_one_recipient_is_tried_again_for_them_alone(admin, mailbox, client):
+    add_channel("email", "ops@example.com, on-call@example.org", Routing("mail"), by=admin)
+    mailbox.refusals["on-call@example.org"] = 451
+    delivery = attempted(notified())
+    assert (delivery.state, delivery.error) == (
+        "waiting",
+        "The mail server refused o…@example.org (451). The others have it.",
+    )
+    client.force_login(admin.user)
+    assert "Partly delivered" in client.get("/settings/channels/").text
+    assert attempted(delivery).state == "waiting"
+    mailbox.refusals.clear()
+    assert attempted(delivery).state == "delivered"
+    assert [recipients for recipients, _ in mailbox.received] == [["ops@example.com"], ["on-call@example.org"]]
+
+
 def test_a_mail_server_that_is_down_or_unset_is_named(admin, mailbox, settings):
     add_channel("email", "ops@example.com", Routing("mail"), by=admin)
     settings.EMAIL_PORT = free_port()

@@ -89,7 +89,7 @@ def test_a_destructive_production_plan_needs_two_people_other_than_its_author_an
     click(page, "Find")
     expect(page.get_by_role("row").last).to_contain_text(re.compile(r"Applied.*reviewer.*second-reviewer", re.S))
     with page.expect_download() as download:
-        click(page, "Export CSV", "link")
+        click(page, "Export CSV")
     (row,) = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert (row["address"], row["action"], row["status"]) == ("terraform_data.orders_db", "delete", "applied")
     assert (row["approved_by"], row["digest"]) == ("reviewer, second-reviewer", plan["digest"])

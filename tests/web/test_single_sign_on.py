@@ -203,3 +203,17 @@ def test_a_provider_that_does_not_answer_gives_a_page_that_says_so(client, provi
     provider.point_at(f"{provider.url}/no-such-realm")
     response = client.post("/accounts/sso/")
     assert (response.status_code, "no usable answer" in response.text) == (502, True)
+
+
+@pytest.mark.parametrize("overage", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+def test_groups_that_the_provider_left_out_suspend_nobody_and_the_page_names_the_cause(
+    client, provider, settings, overage
+):
+    Team.objects.create(name="payments", sso_groups=["engineers"])
+    user = sign_in(provider)
+    assert "left out your groups" in client.get(callback_for(client, provider, without=["groups"], **overage)).text
+    user.refresh_from_db()
+    assert (user.is_active, user.teams.count(), client.session.get("_auth_user_id")) == (True, 1, None)
+    Team.objects.update(sso_groups=[])
+    settings.OIDC_ROLE_GROUPS = dict.fromkeys(settings.OIDC_ROLE_GROUPS, ())
+    assert sign_in(provider, without=["groups"], **overage) == user
