@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.db.models import QuerySet
 
-from reviewer.plans.approvals import approval_status
 from reviewer.plans.models import Plan, Verdict
+from reviewer.plans.next_status import find_blockers
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
 
@@ -41,4 +41,8 @@ def plans_with_approvals() -> QuerySet[Plan]:
 def _lacking_approvals(plans: QuerySet[Plan]) -> list[Plan]:
     rules = all_rules()
     pending = plans.filter(status=Status.PENDING, speculative=False).select_related("stack").order_by("pk")
-    return [plan for plan in pending if approval_status(plan, policy_for(plan.stack.name, rules)).missing]
+    return [
+        plan
+        for plan in pending
+        if any(each.withholds_approval for each in find_blockers(plan, policy_for(plan.stack.name, rules)))
+    ]
