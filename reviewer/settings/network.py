@@ -4,7 +4,7 @@ import re
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
-from reviewer.settings.environment import env
+from reviewer.settings.environment import DATA_DIR, env
 from reviewer.settings.variables import wrong
 
 
@@ -17,8 +17,14 @@ def _origin(text: str) -> str:
     return text.rstrip("/").removesuffix(f":{usual}" if url.port == usual else "")
 
 
+# The web server notes its address here, so that a command beside it makes the same links.
+SERVED_URL_FILE = DATA_DIR / "served_url"
+_served_url = SERVED_URL_FILE.read_text() if SERVED_URL_FILE.exists() else ""
 PUBLIC_URL = env.parsed(
-    "PUBLIC_URL", "http://127.0.0.1:8000", _origin, "an address with no path, such as https://reviewer.example.com"
+    "PUBLIC_URL",
+    _served_url or "http://127.0.0.1:8000",
+    _origin,
+    "an address with no path, such as https://reviewer.example.com",
 )
 _other_hosts: list[str] = env.list("ALLOWED_HOSTS", default=[])
 if not all(re.fullmatch(r"\*|[\w.-]+|\[[0-9A-Fa-f:]+\]", host) for host in _other_hosts):

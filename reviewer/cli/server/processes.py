@@ -37,10 +37,12 @@ def web(bind: str) -> None:
     """Run the pages and the API."""
     _default_public_url(bind)
     supervised = start_part()
+    from django.conf import settings
     from django.db import connection
 
     from reviewer.operations.parts import WebServer
 
+    settings.SERVED_URL_FILE.write_text(settings.PUBLIC_URL)
     if not supervised:
         _print_welcome()
         connection.close()
