@@ -117,6 +117,13 @@ class Installation:
         result = self.run("manage", "shell", "-v0", "-c", _ADD_CAST, stdin=json.dumps([CAST, PASSWORD]))
         self.tokens = json.loads(result.stdout)
 
+    def token_worker_env(self, name, pool="default"):
+        """The variables of a worker with a new token, which has none of the server's data or keys."""
+        token = self.run("admin", "add-worker-token", name, "--pool", pool).stdout.strip()
+        withheld = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY", "ARTIFACT_KEYS", "SIGNING_KEY")
+        own = {"REVIEWER_WORKER_TOKEN": token, "REVIEWER_DATA_DIR": str(self.folder / f"worker-{name}")}
+        return {f"REVIEWER_{setting}": "" for setting in withheld} | own
+
     def output(self):
         return (self.folder / "server.log").read_text()
 

@@ -1,4 +1,4 @@
-"""Applies many plans while parts are killed at random, then checks every guarantee against what really happened.
+"""Applies many plans while parts are killed and connections cut, then checks each guarantee against what happened.
 
 The seed fixes each plan's fate and the order of the faults. Where a fault lands still depends on timing.
 """
@@ -20,7 +20,7 @@ from tests.faults.verdict import Facts, overlaps, violations
 from tests.faults.world import World
 from tests.services import Postgres, Redis
 
-PIPELINES_AT_ONCE = 6
+PIPELINES_AT_ONCE = 10
 SECONDS_BETWEEN_FAULTS = (1, 7)
 
 
@@ -36,11 +36,12 @@ def main():
     print(f"{options.plans} plans, {len(runs)} stacks, {len(WORKERS)} workers, seed {options.seed}, in {folder}")
     sys.stdout.flush()
     started, world = time.monotonic(), World(folder)
-    with Postgres() as postgres, Redis() as redis, Cluster(folder, world, postgres, redis) as cluster:
+    with Postgres() as postgres, Redis() as redis, Cluster(folder, world, postgres, redis, options.seed) as cluster:
         users = Users(cluster, world)
         problems = play(cluster, users, runs, options.seed)
         problems += judge(cluster, users, world, runs)
     print(f"Faults: {cluster.faults.total()} ({listed(cluster.faults)})")
+    print(f"Between workers and the server: {listed(cluster.http_link.mishaps + cluster.database_link.mishaps)}")
     print(f"Parts that exited by themselves and were restarted: {listed(cluster.own_exits)}")
     print(f"The operator: {listed(users.acts)}")
     print(f"Violations: {len(problems)}, in {time.monotonic() - started:.0f} s", *problems, sep="\n")
@@ -79,7 +80,7 @@ def play(cluster, users, runs, seed):
             pool.shutdown(wait=False, cancel_futures=True)
     users.given_up = False
     # A worker that comes back may still have a result to record.
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while (cluster.down_until or cluster.job_folders()) and time.monotonic() < deadline:
         cluster.wait(0.5)
     return problems + [f"job folder left behind: {path}" for path in cluster.job_folders()]
@@ -94,7 +95,7 @@ def judge(cluster, users, world, runs):
             break
         query["after"] = page["next"]
     launches = Counter(command.run for command in world.commands() if command.name == "apply")
-    problems = [f"answered 500: {request}" for request in users.server_errors]
+    problems = [f"answered 500: {request}" for request in users.server_errors + cluster.http_link.server_errors]
     accepted = [run for each in runs.values() for run in each if run.accepted]
     for run in accepted:
         facts = Facts(
@@ -111,8 +112,12 @@ def judge(cluster, users, world, runs):
     problems += [f"overlap: {run} of {stack}" for stack in runs for run in overlaps(world.provisioned(stack))]
     if len(plans) != len(accepted):
         problems.append(f"{len(accepted)} uploads made {len(plans)} plans")
-    if not any(plan["status"] == "applied" for plan in plans.values()):
-        problems.append("nothing was applied, so the run shows nothing")
+    applied = [plan for plan in plans.values() if plan["status"] == "applied"]
+    kinds = Counter(
+        users.get(f"/plans/{each['id']}/applies")["items"][-1]["worker"].partition("-")[0] for each in applied
+    )
+    if len(kinds) < 2:
+        problems.append("one kind of worker applied nothing, so the run shows nothing of it")
 
     (export := cluster.folder / "audit.jsonl").write_text(cluster.run("audit", "export", who="auditor").stdout)
     (key := cluster.folder / "audit.pem").write_text(cluster.run("audit", "public-key", who="auditor").stdout)
@@ -122,6 +127,7 @@ def judge(cluster, users, world, runs):
     approvals = sum(run.approval_sent for run in accepted)
     print(f"Uploads: {len(accepted)}; approved: {approvals}; launches: {launches.total()}")
     print(f"Statuses: {listed(Counter(plan['status'] for plan in plans.values()))}")
+    print(f"Applied by each kind of worker: {listed(kinds)}")
     print("History:", verified.stdout.partition("\n")[0])
     return problems
 

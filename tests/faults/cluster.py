@@ -6,10 +6,15 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from random import Random
+from urllib.parse import urlsplit
 
+from tests.faults.network import DatabaseLink, HttpLink
 from tests.installation import Installation
 
-WORKERS = ["worker-1", "worker-2", "worker-3"]
+# Each worker's jobs folder. The Celery workers share one, as on one host.
+WORKERS = {"celery-1": "jobs-a", "celery-2": "jobs-a", "token-1": "jobs-b", "token-2": "jobs-c"}
+TOKEN_POOL = "remote"
 WORKER_TIMEOUT_SECONDS = 8
 FAULTS = [
     "kill a worker",
@@ -23,17 +28,22 @@ FAULTS = [
     "kill a worker for longer than its timeout",
     "tell a worker to stop",
     "kill the scheduler",
+    "cut off the Celery workers",
+    "cut off the token workers",
 ]
 
 
 class Cluster(Installation):
-    def __init__(self, folder, world, postgres, redis):
+    def __init__(self, folder, world, postgres, redis, seed):
         settings = {f"REVIEWER_{name}": os.urandom(32).hex() for name in ("SECRET_KEY", "ARTIFACT_KEYS", "SIGNING_KEY")}
         settings |= {"REVIEWER_DATABASE_URL": postgres.url, "REVIEWER_REDIS_URL": redis.url}
-        settings |= {"REVIEWER_WORKER_TIMEOUT_SECONDS": str(WORKER_TIMEOUT_SECONDS), "REVIEWER_WORKER_CONCURRENCY": "2"}
+        settings |= {"REVIEWER_WORKER_TIMEOUT_SECONDS": str(WORKER_TIMEOUT_SECONDS), "REVIEWER_WORKER_CONCURRENCY": "3"}
         super().__init__(folder, env=settings)
         self.env |= world.environment(self.env["PATH"])
         self.world, self.postgres, self.redis = world, postgres, redis
+        self.http_link = HttpLink(self.url, Random(f"http {seed}"))
+        self.database_link = DatabaseLink(urlsplit(postgres.url).port, Random(f"database {seed}"))
+        self.worker_env = {}
         self.parts = {}
         self.down_until = {}
         self.faults = Counter()
@@ -43,6 +53,7 @@ class Cluster(Installation):
     def __enter__(self):
         try:
             self.parts["web"] = self.serve("web")
+            self.worker_env = {name: self._worker_env(name) for name in WORKERS}
             for name in ("scheduler", *WORKERS):
                 self.start_part(name)
             self.add_cast()
@@ -53,9 +64,7 @@ class Cluster(Installation):
 
     def start_part(self, name):
         if name in WORKERS:
-            # The first two share their job folders, as on one host, and the third has its own.
-            jobs = {"REVIEWER_JOBS_DIR": str(self.folder / ("jobs-b" if name == WORKERS[-1] else "jobs-a"))}
-            self.parts[name] = self.start("worker", "--name", name, env=jobs)
+            self.parts[name] = self.start("worker", "--name", name, env=self.worker_env[name])
         else:
             self.parts[name] = self.start(name, *(["--bind", self.address] if name == "web" else []))
 
@@ -92,6 +101,10 @@ class Cluster(Installation):
                 time.sleep(pause)
                 server.start()
                 victim = f"down for {pause:.1f} s"
+            case "cut off the Celery workers" | "cut off the token workers":
+                seconds = pause * WORKER_TIMEOUT_SECONDS * 0.9  # Longer than the timeout about half the time.
+                (self.database_link if "Celery" in fault else self.http_link).cut(seconds)
+                victim = f"for {seconds:.1f} s"
             case "kill any supervised command":
                 # Mostly the second plan, or an apply in its first moments.
                 commands = [each for each in self.world.running() if each.name in ("plan", "apply")]
@@ -108,6 +121,15 @@ class Cluster(Installation):
     def note(self, text):
         with (self.folder / "server.log").open("a") as log:
             print(time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime()), "FAULT RUN:", text, file=log)
+
+    def _worker_env(self, name):
+        env = {"REVIEWER_JOBS_DIR": str(self.folder / WORKERS[name])}
+        if name.startswith("celery"):
+            port = f":{self.database_link.database[1]}/"
+            return env | {"REVIEWER_DATABASE_URL": self.postgres.url.replace(port, f":{self.database_link.port}/")}
+        return (
+            env | self.token_worker_env(name, TOKEN_POOL) | {"REVIEWER_URL": f"http://127.0.0.1:{self.http_link.port}"}
+        )
 
     def _busy_worker(self, random):
         """One that is running an engine, by itself or through a supervisor."""

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import httpx
 
 from tests.engines import ENGINES, Project
+from tests.faults.cluster import TOKEN_POOL
 
 STACKS = [f"stack-{number:02}" for number in range(20)]
-PATIENCE_SECONDS = 400
+PATIENCE_SECONDS = 900
 
 
 @dataclass
@@ -54,6 +55,9 @@ class Users:
         number = STACKS.index(stack)
         project = Project(ENGINES[number % 2], self.cluster.folder / "stacks" / stack, backend=False)
         self.projects[stack] = project
+        # This gives both kinds of worker both engines, with and without a lock.
+        if number.bit_count() % 2:
+            self.ask("PUT", f"/rules/{stack}", "admin", json={"pool": TOKEN_POOL}).raise_for_status()
         previous = None
         for run in runs:
             if previous and not run.eager:
