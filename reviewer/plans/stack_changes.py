@@ -1,6 +1,6 @@
 """What people do to stacks and rules. It lives here since each change bears on the plans that wait."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.plans.lifecycle import advance_all, advance_related, move
 from reviewer.plans.models import Plan
+from reviewer.plans.quorum_guard import guarding_quorums
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.refusals import Conflict
 from reviewer.stacks import dependencies, rules
@@ -77,14 +78,25 @@ def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal, versi
         advance_related(each)
 
 
-def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal, version: str | None = None) -> Rule:
-    rule = rules.set_rule(pattern, settings, by=by, version=version)
+def set_rule(
+    pattern: str,
+    settings: dict[str, Any],
+    *,
+    by: Principal,
+    version: str | None = None,
+    confirmed: Collection[int] | None = None,
+) -> Rule:
+    with guarding_quorums(confirmed):
+        rule = rules.set_rule(pattern, settings, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [pattern])), actor=by.actor)
     return rule
 
 
-def delete_rule(rule: Rule, *, by: Principal, version: str | None = None) -> None:
-    rules.delete_rule(rule, by=by, version=version)
+def delete_rule(
+    rule: Rule, *, by: Principal, version: str | None = None, confirmed: Collection[int] | None = None
+) -> None:
+    with guarding_quorums(confirmed):
+        rules.delete_rule(rule, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [rule.pattern])), actor=by.actor)
 
 
