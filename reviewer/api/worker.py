@@ -1,5 +1,6 @@
 """The routes for workers that have a token: one for each call of `worker.protocol.Server`, and no others."""
 
+import logging
 import tempfile
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -21,6 +22,8 @@ from reviewer.engine.results import Stop
 from reviewer.refusals import Forbidden, Invalid
 from reviewer.worker.https import Problem
 from reviewer.worker.protocol import Server, UnknownJob, Unreachable
+
+logger = logging.getLogger(__name__)
 
 
 def _arguments_of(call: str) -> type[msgspec.Struct]:
@@ -48,7 +51,8 @@ def answer(request: HttpRequest, call: str) -> HttpResponseBase:
     except UnknownJob as error:
         return _json(Problem(str(error)), 410)
     except Unreachable as error:
-        return _json(Problem(str(error)), 503)
+        logger.warning("%s", error)
+        return _json(Problem("The server cannot use its database."), 503)
     except Exception as error:
         return explain(request, error)
 

@@ -42,7 +42,7 @@ def needs_database() -> Iterator[None]:
         yield
     except (OperationalError, InterfaceError) as error:
         connection.close()
-        raise Unreachable("The server cannot use its database.") from error
+        raise Unreachable(f"Cannot use the database: {' '.join(str(error).split()).rstrip('.')}.") from error
 
 
 class DatabaseServer:

@@ -11,6 +11,7 @@ from reviewer.celery import app, send_after_commit
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import policy_for
+from reviewer.worker.apply import retrying
 from reviewer.worker.running import RunningWorker
 
 MOST_PASSES = 10
@@ -20,21 +21,26 @@ def register_apply_task(worker: RunningWorker, name: str, pool: str) -> None:
     """Make Celery hand the plans that its messages name to this worker."""
     worker_shutting_down.connect(lambda **details: setattr(worker, "stopping", True), weak=False)
 
-    @app.task(name="reviewer.apply", lazy=False)  # type: ignore[untyped-decorator]
     @needs_database()
-    def apply(plan_id: int, passes: int = 0) -> None:
+    def take_or_pass_on(plan_id: int, passes: int) -> bool:
+        """Return whether this worker should claim the plan. If another should, send the message on."""
         plan = Plan.objects.filter(pk=plan_id, status=Status.QUEUED).first()
         if plan is None:
-            return
+            return False
         wanted_pool = policy_for(plan.stack.name).pool
         if wanted_pool != pool:
             send_to_pool(plan, wanted_pool)
         elif not worker.stopping and should_take(name, plan, pool):
-            worker.apply(plan_id)
-        elif passes < MOST_PASSES:
-            # Pass it on to another worker. If none reads it soon, the sweep sends it again.
+            return True
+        elif passes < MOST_PASSES:  # If no other worker reads it soon, the sweep sends it again.
             time.sleep(0.2)
             send_after_commit("reviewer.apply", plan_id, passes + 1, queue=queue_of(pool))
+        return False
+
+    @app.task(name="reviewer.apply", lazy=False)  # type: ignore[untyped-decorator]
+    def apply(plan_id: int, passes: int = 0) -> None:
+        if retrying(take_or_pass_on)(plan_id, passes):
+            worker.apply(plan_id)
 
 
 @app.task(name="reviewer.sweep")  # type: ignore[untyped-decorator]
