@@ -45,12 +45,19 @@ def find_outcomes(
     plans = Plan.objects.filter(in_stacks(principal, stack, Plan), on_days("status_at", since, until))
     plans = plans.filter(Q(finished_at__isnull=False) | Q(status=Status.INTERRUPTED))
     if outcome:
-        plans = plans.filter(status__in=APPLIES if outcome == "applies" else [outcome])
+        plans = plans.filter(Q(status__in=APPLIES) if outcome == "applies" else shown_as(outcome))
     if destructive:
         plans = plans.filter(destructive=True)
     if person:
         plans = plans.filter(_involving(person))
     return plans.order_by("-status_at", "-pk")
+
+
+def shown_as(status: str) -> Q:
+    """Returns a filter for the plans that pages badge with a status. A cancelled apply is stored as `failed`."""
+    if status == Status.CANCELLED:
+        return Q(status=status) | (Q(status=Status.FAILED) & ~Q(cancelled_by=""))
+    return Q(status=status, cancelled_by="")
 
 
 def page_after(plans: QuerySet[Plan], last: tuple[datetime, int] | None, size: int) -> list[Plan]:
@@ -73,7 +80,7 @@ def with_people(plans: Sequence[Plan]) -> list[DecidedPlan]:
 
 def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -> DecidedPlan:
     rejected_by = [each.user.username for each in decisions if each.verdict == Verdict.REJECT]
-    approvers = [each.user for each in decisions if each.user.username not in rejected_by]
+    approvers = [each.user for each in decisions if each.counts and each.user.username not in rejected_by]
     approved_by = [user.username for user in approvers] if counted is None else counted
     by_author = any(user.username in approved_by and is_author(user, plan) for user in approvers)
     approvals = [each for each in decisions if each.verdict == Verdict.APPROVE and each.user.username in approved_by]

@@ -21,7 +21,8 @@ PLAN_COLUMNS = [
     *("author", "submitted_by", "title", "branch", "commit", "digest", "url"),
 ]
 
-LAST_COLUMNS = ["approved_at", "speculative"]  # At the end, since people's scripts may count columns.
+# At the end, since people's scripts may count columns.
+LAST_COLUMNS = ["approved_at", "speculative", "cancelled_by"]
 
 Row = Sequence[str | int]
 
@@ -104,7 +105,7 @@ def _plan_cells(outcome: DecidedPlan) -> Row:
 
 
 def _last_cells(outcome: DecidedPlan) -> Row:
-    return [_in_utc(outcome.approved_at), _yes(outcome.plan.speculative)]
+    return [_in_utc(outcome.approved_at), _yes(outcome.plan.speculative), outcome.plan.cancelled_by]
 
 
 def _in_utc(moment: datetime | None) -> str:

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import islice
+from typing import Literal
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from reviewer.accounts.models import Role
-from reviewer.accounts.principal import Principal
+from reviewer.accounts.models import Role, User
 from reviewer.plans.approvals import why_not
+from reviewer.plans.blockers import BranchExcluded, LacksApprovals, Protected
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
@@ -22,31 +23,64 @@ from reviewer.web.access import principal_of
 from reviewer.web.paging import number_in
 
 SECTION = 20
+MOST_SORTED = 200  # How many of the newest pending plans are looked at for the sections other than one's own.
 TROUBLE_SHOWN_FOR = timedelta(days=7)
+
+
+class Sorter:
+    """Decides under which heading a pending plan belongs for one person."""
+
+    def __init__(self, user: User) -> None:
+        self.rules = all_rules()
+        self.approvers = list(User.objects.filter(is_active=True).exclude(role=Role.AUDITOR).prefetch_related("teams"))
+        self.me = next((each for each in self.approvers if each == user), None)
+        mine = Decision.objects.filter(user=user, verdict=Verdict.APPROVE, withdrawn_at=None)
+        self.approved = set(mine.filter(plan__status=Status.PENDING).values_list("plan", flat=True))
+
+    def section_of(self, plan: Plan) -> Literal["mine", "attention", "others"]:
+        blockers = {type(each): each for each in plan.blockers}
+        if plan.speculative or BranchExcluded in blockers:
+            return "others"
+        if Protected in blockers or self.lacks_approvers(plan):
+            return "attention"
+        if self.me and LacksApprovals in blockers and plan.pk not in self.approved:
+            return "others" if why_not(self.me, plan, policy_for(plan.stack.name, self.rules)) else "mine"
+        return "others"
+
+    def lacks_approvers(self, plan: Plan) -> bool:
+        """Says whether fewer people may approve the plan than it needs."""
+        needed = sum(each.lacking + each.given for each in plan.blockers if isinstance(each, LacksApprovals))
+        policy = policy_for(plan.stack.name, self.rules)
+        able = (user for user in self.approvers if not why_not(user, plan, policy))
+        return len(list(islice(able, needed))) < needed
 
 
 @require_safe
 def inbox(request: HttpRequest) -> HttpResponse:
     principal = principal_of(request)
-    plans = Plan.objects.visible_to(principal)
+    assert principal.user
+    plans, sorter = Plan.objects.visible_to(principal), Sorter(principal.user)
     unfinished = plans.unfinished().order_by("-pk")
     # Not from `unfinished`: the database would take the two conditions for independent, and expect too few.
     pending = plans.filter(status=Status.PENDING).order_by("-pk")
-    mine = _waiting_for(principal, pending, number_in(request, "before"))
+    newest = {plan: sorter.section_of(plan) for plan in pending[:MOST_SORTED]}
+    candidates = _in_batches(pending.filter(speculative=False), number_in(request, "before")) if sorter.me else ()
+    mine = list(islice((plan for plan in candidates if sorter.section_of(plan) == "mine"), SECTION + 1))
+    unapprovable = [plan for plan, section in newest.items() if section == "attention"][:SECTION]
     stuck = Q(status=Status.INTERRUPTED) | Q(status=Status.APPROVED, hold=Hold.RETRY)
-    attention = [*unfinished.filter(stuck)[:SECTION], *_unanswered_trouble(plans)[:SECTION]]
+    attention = [*unfinished.filter(stuck)[:SECTION], *unapprovable, *_unanswered_trouble(plans)[:SECTION]]
     moving = unfinished.filter(status__in=[Status.APPLYING, Status.QUEUED, Status.APPROVED]).exclude(stuck)
-    others = pending.exclude(pk__in=[plan.pk for plan in mine])
     recent = plans.exclude(finished_at=None).order_by("-finished_at")[:SECTION]
     sections = {
         "mine": mine[:SECTION],
         "attention": attention,
         "moving": list(moving[:SECTION]),
-        "others": list(others[:SECTION]),
+        "others": [plan for plan, section in newest.items() if section == "others"][:SECTION],
         "recent": [plan for plan in recent if plan not in attention],
     }
     context = {
-        "has_plans": any(sections.values()),
+        "has_plans": bool(newest) or any(sections.values()),
+        "lacking_approvers": [plan for plan in unapprovable if sorter.lacks_approvers(plan)],
         "mine_continues_before": mine[SECTION - 1].pk if len(mine) > SECTION else None,
         "section": SECTION,
         "command": _submit_command(),
@@ -63,21 +97,8 @@ def _submit_command() -> str:
     )
 
 
-def _waiting_for(principal: Principal, pending: QuerySet[Plan], before: int) -> list[Plan]:
-    """One more than a section holds, if there are more."""
-    user = principal.user
-    if user is None or user.role == Role.AUDITOR:
-        return []
-    prefetch_related_objects([user], "teams")
-    approved = Decision.objects.filter(plan=OuterRef("pk"), user=user, verdict=Verdict.APPROVE, withdrawn_at=None)
-    candidates = _in_batches(pending.filter(~Exists(approved), speculative=False), before)
-    rules = all_rules()
-    mine = (plan for plan in candidates if not why_not(user, plan, policy_for(plan.stack.name, rules)))
-    return list(islice(mine, SECTION + 1))
-
-
 def _in_batches(plans: QuerySet[Plan], before: int) -> Iterator[Plan]:
-    """Not `iterator`, whose cursor has PostgreSQL find every row first."""
+    """Yields the plans older than `before`, a batch at a time. With `iterator`, PostgreSQL finds every row first."""
     while True:
         yield from (batch := list((plans.filter(pk__lt=before) if before else plans)[: 2 * SECTION]))
         if len(batch) < 2 * SECTION:
@@ -86,13 +107,15 @@ def _in_batches(plans: QuerySet[Plan], before: int) -> Iterator[Plan]:
 
 
 def _unanswered_trouble(plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    """Applies that went wrong, where nobody has planned again since."""
-    later = Plan.objects.filter(stack=OuterRef("stack"), pk__gt=OuterRef("pk"), supersedes=True)
+    """Returns the plans that lately went wrong or expired, on stacks where nobody has planned again since."""
+    later = Plan.objects.filter(stack=OuterRef("stack"), pk__gt=OuterRef("pk"))
+    went_wrong = Q(status__in=[Status.FAILED, Status.STALE, Status.DRIFTED, Status.EXPIRED], supersedes=True)
+    # Plan JSON alone supersedes nothing, but a pipeline may have been waiting for its approval.
+    gate_expired = Q(status=Status.EXPIRED, speculative=False, plan_file_hash="")
     return plans.filter(
-        ~Exists(later),
-        status__in=[Status.FAILED, Status.STALE, Status.DRIFTED],
+        Q(went_wrong, ~Exists(later.filter(supersedes=True)))
+        | Q(gate_expired, ~Exists(later.filter(speculative=False))),
         finished_at__gte=timezone.now() - TROUBLE_SHOWN_FOR,
-        supersedes=True,
         stack__archived=False,
     ).order_by("-pk")
 

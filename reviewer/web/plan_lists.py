@@ -8,10 +8,12 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
+from reviewer.history.outcomes import shown_as
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
 from reviewer.web.access import principal_of
 from reviewer.web.paging import number_in, text_in
+from reviewer.web.templatetags.pages import status_badge
 
 PAGE = 50
 MOST_OF_A_COMMIT = 500
@@ -26,7 +28,7 @@ def page_of_plans(request: HttpRequest, plans: QuerySet[Plan], size: int = PAGE)
 @require_safe
 def every_plan(request: HttpRequest) -> HttpResponse:
     plans, status = Plan.objects.visible_to(principal_of(request)), text_in(request, "status")
-    page = page_of_plans(request, plans.filter(status=status) if status else plans)
+    page = page_of_plans(request, plans.filter(shown_as(status)) if status else plans)
     return render(request, "inbox/plans.html", page | {"status": status, "statuses": Status.choices})
 
 
@@ -46,7 +48,7 @@ def commit(request: HttpRequest, sha: str) -> HttpResponse:
         "current": current,
         "earlier": [plan for plan in found[:MOST_OF_A_COMMIT] if plan is not newest[plan.stack_id]],
         "counts": dict(sum((Counter(plan.counts) for plan in current), Counter[str]())),
-        "statuses": Counter(plan.get_status_display().lower() for plan in current).most_common(),
+        "statuses": Counter(status_badge(plan).text.lower() for plan in current).most_common(),
         "cut": len(found) > MOST_OF_A_COMMIT,
     }
     return render(request, "inbox/commit.html", context)

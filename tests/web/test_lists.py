@@ -7,6 +7,7 @@ from django.utils import timezone
 from django.views.defaults import server_error
 
 from reviewer.accounts.models import Team, Token
+from reviewer.accounts.people import change_user
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Worker
 from reviewer.plans import stack_changes
@@ -15,7 +16,8 @@ from reviewer.plans.statuses import Status
 from reviewer.stacks.models import Stack
 from reviewer.web import inbox
 from reviewer.web.stack_graph import graph_around
-from tests.uploads import appliable_plan, approve, submit_json
+from tests.history.past import ended
+from tests.uploads import appliable_plan, approve, change, submit_json
 from tests.web.reading import Visitor
 
 
@@ -42,6 +44,50 @@ def test_the_inbox_puts_what_waits_for_me_before_the_rest(ci, reviewer, admin, a
     assert "mine" not in sections_of(auditor)
     appliable_plan(ci, stack="stale")
     assert sections_of(reviewer)["attention"] == ["retry"]
+
+
+def test_plans_past_the_first_screenful_that_wait_for_me_are_not_listed_as_other_peoples(ci, reviewer, monkeypatch):
+    monkeypatch.setattr(inbox, "SECTION", 2)
+    for number in range(5):
+        submit_json(ci, stack=f"s{number}")
+    assert sections_of(reviewer) == {"mine": ["s4", "s3"]}
+
+
+def test_a_plan_that_nobody_can_approve_or_that_expired_needs_attention(ci, reviewer, admin):
+    stack_changes.set_rule("protected", {"protected": ["terraform_data.*"]}, by=admin)
+    stack_changes.set_rule("quorum", {"approvals": 2}, by=admin)
+    stack_changes.set_rule("branch", {"branches": ["main"]}, by=admin)
+    appliable_plan(ci, change(actions=["delete"]), stack="protected")
+    appliable_plan(ci, stack="quorum", author="admin")
+    appliable_plan(ci, stack="branch", branch="feature")
+    for plan in (appliable_plan(ci, stack="expired"), submit_json(ci, stack="expired-gate")):
+        Plan.objects.filter(pk=plan.pk).update(status=Status.EXPIRED, finished_at=timezone.now())
+    attention = ["quorum", "protected", "expired-gate", "expired"]
+    assert sections_of(reviewer) == {"attention": attention, "others": ["branch"]}
+    assert Visitor(reviewer).open("/").text.count("Too few approvers") == 1
+    submit_json(ci, stack="expired-gate")
+    assert "expired-gate" not in sections_of(reviewer)["attention"]
+
+
+def test_a_cancelled_apply_is_badged_and_filtered_as_cancelled(ci, reviewer):
+    failed, cancelled = (ended(appliable_plan(ci, stack=name), reviewer, outcome="failed") for name in ("a", "b"))
+    Plan.objects.filter(pk=cancelled.pk).update(cancelled_by="reviewer")
+    visitor = Visitor(reviewer)
+    for path, name in (("/plans/", "status"), ("/history/", "outcome")):
+        page = visitor.open(path, **{name: "cancelled"}).text
+        assert ("Cancelled midway" in page, f"b {cancelled}" in page, f"a {failed}" in page) == (True, True, False)
+        assert f"b {cancelled}" not in visitor.open(path, **{name: "failed"}).text
+
+
+def test_a_dependency_that_someone_may_not_see_is_counted_and_not_denied(admin, reviewer):
+    app, _ = (Stack.objects.create(name=name) for name in ("dev/app", "prod/unseen"))
+    stack_changes.set_dependencies(app, ["prod/unseen"], by=admin)
+    team = Team.objects.create(name="dev", approve_stacks=["dev/*"])
+    change_user(reviewer.user, all_stacks=False, teams=[team], actor=admin.actor)
+    page = Visitor(reviewer).open(app.get_absolute_url())
+    assert "It depends on 1 stack that you may not see" in page.text
+    assert "None. An approved" not in page.text
+    assert "unseen" not in page.source
 
 
 @pytest.mark.parametrize("who", ["admin", "reviewer"])

@@ -15,10 +15,12 @@ from reviewer.applies.workers import worker_warning
 from reviewer.audit.models import Event
 from reviewer.engine.binaries import TITLES
 from reviewer.plans import approvals
+from reviewer.plans.blockers import ApplyNotPressed, BranchExcluded, Protected
 from reviewer.plans.decisions import comments_on
-from reviewer.plans.models import Decision, Hold, Plan, Verdict
+from reviewer.plans.models import Decision, Plan, Verdict
+from reviewer.plans.next_status import refresh_blockers
 from reviewer.plans.reviews import review_of
-from reviewer.plans.statuses import WAITING, Status
+from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import Policy, policy_for
 from reviewer.versions import Snapshot
 from reviewer.web.access import plan_or_404, principal_of
@@ -44,7 +46,7 @@ class PlanPage:
     def __init__(self, request: HttpRequest, plan_id: int) -> None:
         self.request = request
         self.principal = principal_of(request)
-        self.plan = plan_or_404(request, plan_id)
+        self.plan = refresh_blockers(plan_or_404(request, plan_id))
         self.path = self.plan.get_absolute_url()
         self.draft: MultiValueDict[str, str] = MultiValueDict()
         if not is_partial(request):
@@ -58,10 +60,10 @@ class PlanPage:
 
     @cached_property
     def version(self) -> str:
-        """Differs whenever the header, banners or decision panel would."""
+        """A hash that changes whenever the header, the banners or the decision panel would."""
         plan = self.plan
         last_event = Event.objects.filter(plan_id=plan.pk).aggregate(last=Max("sequence"))["last"]
-        facts = plan.status, plan.status_reason, plan.hold, plan.final, plan.stack.frozen_reason
+        facts = plan.status, plan.status_reason, plan.stored_blockers, plan.final, plan.stack.frozen_reason
         return hashlib.sha256(repr((facts, last_event, self.worker_warning)).encode()).hexdigest()[:12]
 
     @cached_property
@@ -102,16 +104,23 @@ class PlanPage:
 
     @property
     def waiting(self) -> bool:
-        return self.plan.status in WAITING and not self.plan.final
+        return self.plan.waiting
 
     @property
     def went_wrong(self) -> bool:
         return self.plan.needs_retry or self.plan.status in WENT_WRONG
 
+    @property
+    def trouble(self) -> str:
+        """What went wrong. A plan that needs a retry may have other blockers, which come first in its status."""
+        return next((each.message for each in self.plan.blockers if each.needs_retry), self.plan.status_reason)
+
     @cached_property
     def votes(self) -> list[Vote]:
         decisions = self.plan.decisions.filter(withdrawn_at=None).select_related("user").defer("acknowledged")
-        return [Vote(each, not self.waiting or each.user in self.approval_status.approvers) for each in decisions]
+        if self.waiting:
+            return [Vote(each, each.user in self.approval_status.approvers) for each in decisions]
+        return [Vote(each, each.counts or each.verdict == Verdict.REJECT) for each in decisions]
 
     @cached_property
     def comment_count(self) -> int:
@@ -146,9 +155,18 @@ class PlanPage:
         return approvals.why_not(self.user, self.plan, self.policy)
 
     @property
+    def branch_excluded(self) -> bool:
+        return any(isinstance(each, BranchExcluded) for each in self.plan.blockers)
+
+    @property
+    def unapprovable(self) -> bool:
+        """Whether a rule forbids the plan, however many approve it."""
+        return any(isinstance(each, Protected | BranchExcluded) for each in self.plan.blockers)
+
+    @property
     def can_approve(self) -> bool:
         pending = self.plan.status == Status.PENDING
-        return pending and not (self.why_not or self.has_approved or self.approval_status.protected)
+        return pending and not (self.why_not or self.has_approved or self.unapprovable)
 
     @property
     def approval_applies(self) -> bool:
@@ -160,7 +178,7 @@ class PlanPage:
     @property
     def lacks_approvals(self) -> bool:
         short = len(self.approval_status.approvers) < self.approval_status.needed
-        return self.plan.status == Status.PENDING and short and not self.approval_status.protected
+        return self.plan.status == Status.PENDING and short and not self.unapprovable
 
     @cached_property
     def candidates(self) -> str:
@@ -173,8 +191,9 @@ class PlanPage:
     @property
     def can_start(self) -> bool:
         plan = self.plan
-        by_button = not (self.policy.apply_on_approval or plan.apply_requested_at or plan.hold == Hold.PAUSED)
-        return self.is_approver and self.waiting and plan.status == Status.APPROVED and (plan.needs_retry or by_button)
+        asks_for_a_press = any(each.needs_retry or isinstance(each, ApplyNotPressed) for each in plan.blockers)
+        approved = plan.waiting and plan.status == Status.APPROVED
+        return self.is_approver and approved and asks_for_a_press and not plan.paused_by_rollout
 
     @property
     def can_cancel(self) -> bool:

@@ -104,6 +104,8 @@ def duration(minutes: int) -> str:
 def status_badge(plan: Plan) -> Badge:
     if plan.status == Status.APPROVED and plan.hold:
         return Badge("warning", "Needs retry" if plan.hold == Hold.RETRY else "Paused", "!")
+    if plan.cancelled_by:
+        return Badge("warning", "Cancelled midway", "✕")
     if plan.status == Status.APPROVED and plan.final:
         return Badge("", "Preview approved" if plan.speculative else "Approved only", "○")
     tone, symbol = STATUS_LOOKS.get(plan.status, ("", "–"))
