@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 
 from reviewer.accounts.models import Role, User
 from reviewer.accounts.principal import Principal
-from reviewer.patterns import matches
 from reviewer.plans.blockers import Blocker, LacksApprovals, Protected
 from reviewer.plans.models import Decision, Plan, Verdict
+from reviewer.plans.protection import protected_addresses
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import Policy, policy_for
 from reviewer.wording import counted
@@ -42,7 +42,7 @@ def approval_status(plan: Plan, policy: Policy) -> ApprovalStatus:
     if (lacking := needed - len(approvers)) > 0:
         limit = policy.large_above if large else None
         blockers.append(LacksApprovals(lacking, len(approvers), policy.teams, destructive, limit))
-    return ApprovalStatus(needed, approvers, protected, blockers)
+    return ApprovalStatus(needed, approvers, list(protected), blockers)
 
 
 def recount(plan: Plan, policy: Policy) -> list[str]:
@@ -104,16 +104,6 @@ def is_author(user: User, plan: Plan) -> bool:
         ""
     }
     return plan.submitter_id == user.pk or not names.isdisjoint({user.username.casefold(), user.email.casefold()})
-
-
-def protected_addresses(plan: Plan, policy: Policy) -> list[str]:
-    """A pattern holds inside any module, and covers instances, a module's contents and a move in the same plan."""
-    if not (policy.protected and plan.destructive):
-        return []
-    patterns = covering_patterns(policy.protected)
-    destroyed = plan.changes.filter(destructive=True).order_by("position").values_list("address", "previous_address")
-    hit = (address for address, was in destroyed if matches(address, patterns) or (was and matches(was, patterns)))
-    return list(dict.fromkeys(hit))
 
 
 def covering_patterns(protected: list[str]) -> list[str]:

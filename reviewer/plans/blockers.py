@@ -22,11 +22,14 @@ class Blocker(msgspec.Struct, frozen=True, tag_field="code"):
 
 class Protected(Blocker, frozen=True, tag="protected"):
     withholds_approval = True
-    addresses: list[str]
+    addresses: dict[str, str]  # Each with the address, present or former, that the rule names.
 
     @property
     def message(self) -> str:
-        return f"Cannot be approved: a rule protects {listed(self.addresses)} from being destroyed."
+        names = [
+            now if now == named else f"{now} (moved from {named})" for now, named in sorted(self.addresses.items())
+        ]
+        return f"Cannot be approved: a rule protects {listed(names)} from being destroyed."
 
 
 class BranchExcluded(Blocker, frozen=True, tag="branch_excluded"):

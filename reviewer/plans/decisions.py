@@ -10,10 +10,11 @@ from django.utils import timezone
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.audit.models import Event
-from reviewer.plans.approvals import protected_addresses, why_not
+from reviewer.plans.approvals import why_not
 from reviewer.plans.blockers import Protected
 from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
+from reviewer.plans.protection import protected_addresses
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Forbidden, Invalid
 from reviewer.stacks.locking import locked

@@ -173,7 +173,10 @@ class StoredChange(models.Model):
     detail = models.BinaryField()
 
     class Meta:
-        indexes = [models.Index(fields=["plan", "position"])]
+        indexes = [
+            models.Index(fields=["plan", "position"]),
+            models.Index(fields=["plan"], condition=~Q(previous_address=""), name="moved_changes"),
+        ]
 
 
 class Artifact(models.Model):
