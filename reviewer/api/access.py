@@ -11,6 +11,7 @@ from ninja.security import HttpBearer
 
 from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import authenticate
+from reviewer.plans.cleartext import CleartextUploadHandler
 from reviewer.plans.models import Plan
 from reviewer.refusals import Forbidden
 from reviewer.stacks.models import Stack
@@ -26,6 +27,7 @@ class TokenAuth(HttpBearer):
     def __call__(self, request: HttpRequest) -> Any:
         if principal := super().__call__(request):
             _check_body(request)
+            request.upload_handlers = [CleartextUploadHandler(request)]
             return principal
         raise HttpError(401, "Send a token, in the header `Authorization: Bearer TOKEN`.")
 

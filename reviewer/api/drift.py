@@ -4,11 +4,12 @@ from datetime import datetime
 
 import msgspec
 from django.conf import settings
-from django.http import Http404
+from django.http import Http404, HttpResponse
 from ninja import File, Form, Router, Schema, UploadedFile
 from pydantic import BaseModel, Field
 
 from reviewer.api.access import Id, Request, stack_or_404
+from reviewer.api.new_stacks import noting_new_stack
 from reviewer.api.plans import path_of
 from reviewer.drift.checks import check_drift
 from reviewer.drift.models import DriftCheck
@@ -59,13 +60,15 @@ class DriftOut(BaseModel):
 @router.post("/drift", response=DriftOut)
 def record_drift_check(
     request: Request,
+    response: HttpResponse,
     labels: Form[DriftLabels],
     plan_json: File[UploadedFile],
     plan_file: File[UploadedFile | None] = None,
 ) -> DriftOut:
     """Sorts a fresh plan's changes and records the result. The files are not kept, and no plan is made."""
     saved = path_of(plan_file) if plan_file is not None else None
-    checked = check_drift(Upload(plan_json=path_of(plan_json), plan_file=saved, **labels.dict()), by=request.auth)
+    with noting_new_stack(request, response, labels.stack):
+        checked = check_drift(Upload(plan_json=path_of(plan_json), plan_file=saved, **labels.dict()), by=request.auth)
     if checked.stack:
         checked.stack.refresh_from_db()
     return _out(labels.stack, checked.stack, checked.result, checked.not_recorded_reason)

@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from django.core.files.uploadedfile import TemporaryUploadedFile
+from django.http import HttpResponse
 from ninja import Field, File, Form, Query, Router, Schema, UploadedFile
 from ninja import Status as Reply
 
 from reviewer.analysis.rows import change_as_json
 from reviewer.api.access import Id, Request, plan_or_404
+from reviewer.api.new_stacks import noting_new_stack
 from reviewer.api.paging import Cursor, Page, Text, page_of
 from reviewer.api.plan_schema import PlanOut, plan_out
 from reviewer.applies.interventions import cancel
 from reviewer.plans import decisions
+from reviewer.plans.cleartext import CleartextUpload
 from reviewer.plans.intake import submit
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of
@@ -64,6 +66,7 @@ class CommentIn(Schema):
 @router.post("/plans", response={200: PlanOut, 201: PlanOut})
 def submit_plan(
     request: Request,
+    response: HttpResponse,
     labels: Form[Labels],
     plan_json: File[UploadedFile],
     plan_file: File[UploadedFile | None] = None,
@@ -72,7 +75,8 @@ def submit_plan(
     """201 with the new plan. The same upload again gives 200 with the same plan."""
     saved, tar = (None if file is None else path_of(file) for file in (plan_file, files))
     upload = Upload(plan_json=path_of(plan_json), plan_file=saved, files=tar, **labels.dict())
-    plan, created = submit(upload, by=request.auth)
+    with noting_new_stack(request, response, labels.stack):
+        plan, created = submit(upload, by=request.auth)
     return Reply(201 if created else 200, plan_out(plan))
 
 
@@ -139,6 +143,5 @@ def cancel_plan(request: Request, plan_id: Id) -> PlanOut:
 
 
 def path_of(file: object) -> Path:
-    assert isinstance(file, TemporaryUploadedFile)
-    file.flush()
-    return Path(file.temporary_file_path())
+    assert isinstance(file, CleartextUpload)
+    return file.path

@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Annotated
 
-from django.http import Http404
+from django.http import Http404, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router, Schema
 from ninja import Status as Reply
 from pydantic import BaseModel, Field, StringConstraints
 
 from reviewer.api.access import Id, Request, plan_or_404
+from reviewer.api.new_stacks import noting_new_stack
 from reviewer.api.paging import Cursor, Page, Text, page_of
 from reviewer.plans.statuses import Status
 from reviewer.rollouts import progress
@@ -82,11 +83,12 @@ class RolloutOut(RolloutSummaryOut):
 
 
 @router.post("/rollouts", response={200: RolloutOut, 201: RolloutOut})
-def start_rollout(request: Request, body: RolloutIn) -> Reply[RolloutOut]:
+def start_rollout(request: Request, response: HttpResponse, body: RolloutIn) -> Reply[RolloutOut]:
     """201 with a new rollout, or 200 with the stack's latest if that has the same key. A stack has one at a time."""
     steps = [(step.name, step.bake_seconds) for step in body.steps]
     outline = progress.Outline(steps=steps, **body.dict(exclude={"steps", "again"}))
-    rollout, created = progress.start(outline, by=request.auth, again=body.again)
+    with noting_new_stack(request, response, body.stack):
+        rollout, created = progress.start(outline, by=request.auth, again=body.again)
     return Reply(201 if created else 200, _out(rollout))
 
 

@@ -1,8 +1,6 @@
 """The routes for workers that have a token: one for each call of `worker.protocol.Server`, and no others."""
 
 import logging
-import tempfile
-from pathlib import Path
 from typing import Any, get_type_hints
 
 import msgspec
@@ -19,6 +17,7 @@ from reviewer.api.root import explain
 from reviewer.applies.attempts import DatabaseServer
 from reviewer.applies.tokens import authenticate_worker
 from reviewer.engine.results import Stop
+from reviewer.plans.cleartext import cleartext_path
 from reviewer.refusals import Forbidden, Invalid
 from reviewer.worker.https import Problem
 from reviewer.worker.protocol import Server, UnknownJob, Unreachable
@@ -78,9 +77,9 @@ def _read_arguments(request: HttpRequest, call: str) -> dict[str, Any]:
 
 def _fetch(server: DatabaseServer, arguments: dict[str, Any]) -> FileResponse:
     """Decrypt the whole file before answering, so that damage is an error and not a short answer."""
-    with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file:
-        server.fetch(**arguments, target=Path(file.name))
-        return FileResponse(Path(file.name).open("rb"))
+    with cleartext_path() as target:
+        server.fetch(**arguments, target=target)
+        return FileResponse(target.open("rb"))
 
 
 def _json(value: Any, status: int = 200) -> HttpResponse:

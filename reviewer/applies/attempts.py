@@ -1,13 +1,11 @@
 """The server's half of an apply: what each call of a worker does in the database. See `worker/apply.py`."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import UUID
 
 import msgspec
-from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -20,6 +18,7 @@ from reviewer.engine.results import ApplyResult, Check, Progress, Stop, StopKind
 from reviewer.plans import artifacts
 from reviewer.plans.approvals import recount
 from reviewer.plans.blockers import CouldNotStart
+from reviewer.plans.cleartext import cleartext_path
 from reviewer.plans.lifecycle import advance, move, set_status, update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.next_status import NextStatus, next_status, waiting
@@ -296,9 +295,9 @@ def _store_results(attempt: Apply, reported: Iterable[results.ResourceResult]) -
 
 
 def _store_errored_state(plan: Plan, state: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file:
-        Path(file.name).write_bytes(state)
-        artifact = artifacts.store(Artifact.Kind.ERRORED_STATE, Path(file.name))
+    with cleartext_path() as path:
+        path.write_bytes(state)
+        artifact = artifacts.store(Artifact.Kind.ERRORED_STATE, path)
     artifact.plan = plan
     artifact.save()
 

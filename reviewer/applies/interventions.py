@@ -1,9 +1,5 @@
 """What people can do about an apply: cancel it, release its stack, and fetch a state that it could not save."""
 
-import tempfile
-from pathlib import Path
-
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -12,6 +8,7 @@ from reviewer.applies.models import Apply
 from reviewer.applies.workers import silent_since
 from reviewer.audit.events import record
 from reviewer.plans import artifacts
+from reviewer.plans.cleartext import cleartext_path
 from reviewer.plans.decisions import rechecked, require_waiting
 from reviewer.plans.lifecycle import move, release_stack, update
 from reviewer.plans.models import Artifact, Plan
@@ -60,7 +57,7 @@ def errored_state(plan: Plan, *, by: Principal) -> bytes:
     artifact = plan.artifacts.filter(kind=Artifact.Kind.ERRORED_STATE).first()
     if artifact is None:
         raise Conflict(f"Plan {plan} left no unsaved state.")
-    with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file, transaction.atomic():
-        artifacts.restore(artifact, Path(file.name))
+    with cleartext_path() as path, transaction.atomic():
+        artifacts.restore(artifact, path)
         record("apply.state_fetched", "Fetched errored.tfstate.", actor=by.actor, stack=plan.stack, plan_id=plan.pk)
-        return file.read()
+        return path.read_bytes()

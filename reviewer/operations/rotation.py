@@ -1,8 +1,6 @@
 """Encrypts everything again with the newest keys. Each artifact is swapped alone, so a stopped run loses nothing."""
 
-import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
@@ -13,6 +11,7 @@ from reviewer.notifications.models import Channel
 from reviewer.notifications.sealing import seal, unseal
 from reviewer.operations.exclusion import exclusively
 from reviewer.plans import artifacts
+from reviewer.plans.cleartext import cleartext_path
 from reviewer.plans.models import Artifact
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Unavailable
@@ -64,9 +63,9 @@ def _reseal_channels(result: Rotated) -> None:
 
 
 def _encrypt_again(old: Artifact) -> None:
-    with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as clear:
-        artifacts.restore(old, Path(clear.name))
-        new = artifacts.store(old.kind, Path(clear.name))
+    with cleartext_path() as clear:
+        artifacts.restore(old, clear)
+        new = artifacts.store(old.kind, clear)
     with locked(old.plan) as plan:
         # A worker may have read the row and be about to open the file.
         if not (in_use := plan.status == Status.APPLYING):

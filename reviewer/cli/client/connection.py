@@ -134,6 +134,8 @@ class Client:
     def _attempt(self, request: httpx.Request, *, stream: bool) -> httpx.Response:
         try:
             response = self._http.send(request, stream=stream)
+            if notice := response.headers.get("Reviewer-Notice"):
+                say(notice, "yellow", aside=True)
             if response.is_success:
                 return response
             response.read()
