@@ -1,7 +1,7 @@
 """Turns a plan into its redacted review: the one entry point of this package."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -9,10 +9,14 @@ from msgspec import Struct
 from reviewer.analysis import overview
 from reviewer.analysis.changes import ChangeReader, action_of, read_sides
 from reviewer.analysis.configuration import resource_blocks
+from reviewer.analysis.dependents import add_dependents
 from reviewer.analysis.drift import read_drift
 from reviewer.analysis.findings.inspector import Inspector
+from reviewer.analysis.findings.resources import Surroundings
 from reviewer.analysis.groups import block_of, fold
-from reviewer.analysis.predecessors import predecessors
+from reviewer.analysis.mentions import Mentions
+from reviewer.analysis.packaged import PackagedFiles
+from reviewer.analysis.predecessors import former_keys, predecessors
 from reviewer.analysis.review import Change, DriftEntry, Review, SourceFile, SourceInput
 from reviewer.analysis.scrubber import Scrubber
 from reviewer.analysis.secrets import marked_secrets
@@ -37,24 +41,31 @@ def analyze(
     sources: Sequence[SourceInput] = (),
     mode: str | None = None,
     with_context: bool = True,
+    muted: Mapping[str, str] | None = None,
 ) -> Analysis:
     """`mode` is "normal", "destroy" or "refresh-only" if a saved plan says so. May raise `PlanFileError`.
 
     Fingerprints cover secrets, so `fingerprint_key` must be secret wherever they are stored or shown.
-    Without `with_context`, changes leave out their unchanged attributes.
+    Without `with_context`, changes leave out their unchanged attributes. `muted` has the reason for each
+    muted finding's id.
     """
     try:
         scrubber = Scrubber([*marked_secrets(document), *extra_secrets])
+        scrubber.extend(list(former_keys(document, scrubber)))
         for output in document.output_changes.values():
             scrubber.extend(list(predecessors(decode(output.before), decode(output.after), scrubber)))
         configuration = resource_blocks(document)
+        mentions = Mentions(document, configuration)
+        surroundings = Surroundings(document, mentions)
         for _ in range(2):
             reader = ChangeReader(scrubber, fingerprint_key, configuration, with_context=with_context)
-            analysis = _analyze(document, reader, Inspector(configuration, sources, reader.differ), sources, mode)
+            inspector = Inspector(surroundings, configuration, sources, reader.differ, muted or {})
+            analysis = _analyze(document, reader, inspector, sources, mode)
             if not reader.rotated:
                 break
             # Starting again in this rare case is cheaper than parsing every plan twice.
             scrubber.extend(reader.rotated)
+        add_dependents(analysis.review, document, reader, mentions)
         return analysis
     except RecursionError:
         raise too_deep() from None
@@ -82,7 +93,7 @@ def _analyze(
         destroys_everything=overview.destroys_everything(document),
         errored=document.errored,
     )
-    review.findings = inspector.conclude(changes, drift, review)
+    inspector.conclude(changes, drift, review)
     replaced = {change.type for change in changes if change.action == "replace"}
     siblings = (r.address for r in document.resource_changes if r.type in replaced and not r.deposed)
     instances = Counter(block_of(scrubber.address(address)) for address in siblings)
@@ -98,6 +109,7 @@ def _analyze(
 
 
 def _read_changes(document: PlanDocument, reader: ChangeReader, inspector: Inspector) -> Iterator[Change]:
+    packaged = PackagedFiles(document, reader.differ.scrubber)
     for resource in document.resource_changes:
         action = action_of(resource)
         if action == "no-op" and resource.previous_address in ("", resource.address) and not resource.change.importing:
@@ -107,7 +119,9 @@ def _read_changes(document: PlanDocument, reader: ChangeReader, inspector: Inspe
             sides = read_sides(resource.change)
             change = reader.read(resource, action, sides)
             inspector.inspect(resource, change, sides)
-            if outline and inspector.ignores(change):
+            if action in ("update", "replace"):
+                change.packages = packaged.behind(change, sides)
+            if outline and inspector.ignores(change) and not change.packages:
                 reader.repeats.remember(outline, change)
         yield change
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from reviewer.analysis.attributes import AttributeDiffer
 from reviewer.analysis.configuration import Configuration, section
-from reviewer.analysis.diff import Differ, forces_replacement
+from reviewer.analysis.diff import Differ
 from reviewer.analysis.marks import (
     Mask,
     canonical,
@@ -24,7 +24,7 @@ from reviewer.analysis.marks import (
 from reviewer.analysis.predecessors import predecessors
 from reviewer.analysis.repeats import Outline, Repeats
 from reviewer.analysis.review import Action, Change, Node
-from reviewer.analysis.rows import only_unknown
+from reviewer.analysis.rows import forcing_paths, only_unknown
 from reviewer.analysis.scrubber import Scrubber
 from reviewer.analysis.text import visible
 from reviewer.planfile.document import ResourceChange, ValueChange, decode
@@ -44,6 +44,8 @@ ACTIONS: dict[tuple[str, ...], Action] = {
 }
 
 _REASONS = {
+    "": "",
+    "replace_because_cannot_update": "",  # the attributes that force it say more
     "replace_because_tainted": "it is tainted",
     "replace_by_request": "-replace asked for it",
     "replace_by_triggers": "something in its replace_triggered_by changes",
@@ -119,9 +121,12 @@ class ChangeReader:
         self._keys: dict[tuple[str, str], str] = {}
         self._uses: dict[str, int] = {}
 
+    def key_given_to(self, resource: ResourceChange) -> str:
+        """The key of a resource that has been read, or ""."""
+        return self._keys.get((resource.address, resource.deposed), "")
+
     def key_of(self, resource: ResourceChange) -> str:
-        key = self._keys.get((resource.address, resource.deposed))
-        return key or self._new_key(resource, self._address(resource))
+        return self.key_given_to(resource) or self._new_key(resource, self._address(resource))
 
     def _address(self, resource: ResourceChange) -> str:
         """In two halves, since each half recurs and the whole does not."""
@@ -181,7 +186,7 @@ class ChangeReader:
             import_id=self._scrubber.clean(planned.importing.id or "") if planned.importing else "",
             moved_from=self._scrubber.address(resource.previous_address) if moved else "",
             create_before_destroy=planned.actions == ("create", "delete"),
-            reason="" if action == "update" else _reason(resource, action, diff),
+            reason=_reason(resource, action, diff, self._scrubber),
             destructive=action in ("delete", "replace", "unknown"),
             diff=diff,
             context=found.context,
@@ -199,11 +204,13 @@ def _forcing(paths: list[list[Any]]) -> Mask:
     return mask
 
 
-def _reason(resource: ResourceChange, action: Action, diff: list[Node]) -> str:
+def _reason(resource: ResourceChange, action: Action, diff: list[Node], scrubber: Scrubber) -> str:
     actions = resource.change.actions
     cause = _REASONS.get(resource.action_reason)
+    if cause is None:
+        cause = f"the engine says {scrubber.clean(resource.action_reason)}"
     if action == "replace":
-        forcing = [node.label for node in diff if forces_replacement(node)]
+        forcing = list(dict.fromkeys(forcing_paths(diff)))
         if forcing and not cause:
             cause = f"{listed(forcing)} {'changes' if len(forcing) == 1 else 'change'}"
         lead = "Destroyed first, then created again" if actions[0] == "delete" else "Created first, then destroyed"
@@ -215,10 +222,11 @@ def _reason(resource: ResourceChange, action: Action, diff: list[Node]) -> str:
         lead = "Read during the apply"
     elif action == "forget":
         again = " A new object is created in its place." if "create" in actions else ""
-        return f"Removed from the state. The real object stays, and is no longer managed.{again}"
+        because = "" if resource.action_reason in _REASONS else f", because {cause}"
+        return f"Removed from the state{because}. The real object stays, and is no longer managed.{again}"
     elif action == "unknown":
         names = visible(", ".join(actions)) or "none"
         return f"This release does not know the action ({names}), so it is treated as destructive."
     else:
-        return ""
+        return f"It changes because {cause}." if cause else ""
     return f"{lead}, because {cause}." if cause else f"{lead}."

@@ -20,6 +20,19 @@ def _blocks(module: dict[str, Any], prefix: str) -> Iterator[tuple[str, dict[str
         yield from _blocks(section(call, "module"), f"{prefix}module.{name}.")
 
 
+def references_in(expression: Any) -> Iterator[str]:
+    """What an expression or a block of them refers to, with the most exact form of each reference first."""
+    if isinstance(expression, list):
+        for item in expression:
+            yield from references_in(item)
+    elif isinstance(expression, dict):
+        for name, item in expression.items():
+            if name == "references" and isinstance(item, list):
+                yield from (reference for reference in item if isinstance(reference, str))
+            elif name != "constant_value":
+                yield from references_in(item)
+
+
 def section(parent: Any, name: str) -> dict[str, Any]:
     """A nested object, or an empty one."""
     found = parent.get(name) if isinstance(parent, dict) else None

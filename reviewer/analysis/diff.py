@@ -1,18 +1,18 @@
 """Builds the redacted diff tree of two values. No node holds a secret, so no renderer can leak one."""
 
-import json
-from decimal import Decimal
 from typing import Any
 
-from reviewer.analysis.marks import ABSENT, PENDING, Mask, Secret, canonical, equal, members, revealed
-from reviewer.analysis.matching import match_elements, match_lines, name_of, out_of_order
+from reviewer.analysis.embedded import parse_embedded
+from reviewer.analysis.encoded import decoded
+from reviewer.analysis.marks import ABSENT, PENDING, Mask, Secret, canonical, equal, revealed
+from reviewer.analysis.matching import is_set, match_elements, match_lines, name_of, out_of_order
 from reviewer.analysis.review import SENSITIVE, UNKNOWN, Kind, Node, Op
 from reviewer.analysis.scrubber import Scrubber
 from reviewer.analysis.text import quoted, visible, visible_lines
 from reviewer.wording import shortened
 
-_MAX_EMBEDDED_DEPTH = 24
 _MAX_EMBEDDED_DOCUMENTS = 2  # JSON in a string in JSON in a string
+_LINE_FEED_IN_SECRET = "\0line feed"
 
 
 class Differ:
@@ -108,6 +108,9 @@ class Differ:
             children = self._members(old, new, inner, skip_nulls=op != "change" and not self._documents)
         else:
             children, note = self._elements(old, new, inner)
+            if not note and is_set(key, old, new):
+                for child in children:
+                    child.in_set = True
         node = self._parent(start, label, op, "object" if is_object else "list", children, note)
         if not children:  # a block with nothing set
             node.kind, node.children = "value", None
@@ -171,9 +174,28 @@ class Differ:
         sample = old if new is ABSENT else new
         if sample.lstrip()[:1] in ("{", "[") and (node := self._document(key, label, old, new)):
             return node
+        if node := self._encoded_text(key, label, op, old, new):
+            return node
         if "\n" in sample or (op == "change" and "\n" in old):
             return self._text(key, label, op, old, new)
         return None
+
+    def _encoded_text(self, key: Any, label: str, op: Op, old: Any, new: Any) -> Node | None:
+        """Compares the text inside base64. The encoded form is left out, since it would give scrubbed secrets away."""
+        was, now = (None if side is ABSENT else decoded(side) for side in (old, new))
+        found = now or was
+        if not found or any(side is not ABSENT and self.scrubber.holds_verbatim(side) for side in (old, new)):
+            return None
+        self.trace.append((key, was and was.encoding, now and now.encoding))
+        if was and now and was.text == now.text:
+            self.trace.append((old, new))
+            return Node(label, "change", kind="text", children=[], note="only the encoding changes, not the text in it")
+        texts = (side.text if side else plain for side, plain in ((was, old), (now, new)))
+        node = self._text(key, label, op, *texts, even_one_line=True)
+        assert node
+        whose = "" if op != "change" or (was and now) else "the old value is " if was else "the new value is "
+        node.op, node.note = op, "; ".join(filter(None, [f"{whose}decoded from {found.encoding}", node.note]))
+        return node
 
     def _document(self, key: Any, label: str, old: Any, new: Any) -> Node | None:
         if self._documents >= _MAX_EMBEDDED_DOCUMENTS:
@@ -200,9 +222,9 @@ class Differ:
             return None
         return value
 
-    def _text(self, key: Any, label: str, op: Op, old: Any, new: Any) -> Node | None:
+    def _text(self, key: Any, label: str, op: Op, old: Any, new: Any, *, even_one_line: bool = False) -> Node | None:
         (old_real, old_shown), (new_real, new_shown) = self._lines(old), self._lines(new)
-        if len(old_real) < 2 and len(new_real) < 2:
+        if len(old_real) < 2 and len(new_real) < 2 and not even_one_line:
             return None
         if all(lines[-1] == "" for lines in (old_real, new_real) if lines):
             old_real, new_real = old_real[:-1], new_real[:-1]
@@ -228,38 +250,14 @@ class Differ:
         """The real lines and those to show. A secret that spans lines counts as part of one."""
         if text is ABSENT:
             return [], []
-        real, shown, position = [""], [""], 0
-        for start, end in [*self.scrubber.spans(text), (len(text), len(text))]:
-            first, *others = text[position:start].split("\n")
-            real[-1] += first
-            shown[-1] += first
-            real += others
-            shown += others
-            real[-1] += text[start:end]
-            shown[-1] += SENSITIVE if end > start else ""
+        real, shown, position = [], [], 0
+        for start, end in self.scrubber.spans(text):
+            real += [text[position:start], text[start:end].replace("\n", _LINE_FEED_IN_SECRET)]
+            shown += [text[position:start], SENSITIVE]
             position = end
-        return real, [visible_lines(line) for line in shown]
+        rest = text[position:]
+        return "".join([*real, rest]).split("\n"), visible_lines("".join([*shown, rest])).split("\n")
 
 
 def forces_replacement(node: Node) -> bool:
     return node.forces_replacement or any(map(forces_replacement, node.children or ()))
-
-
-def parse_embedded(text: str) -> Any:
-    """The object or list that a string holds, or None. Repeated keys would hide a value, so they count as text."""
-    try:
-        value = json.loads(text, parse_float=Decimal, parse_constant=int, object_pairs_hook=_without_repeats)
-        canonical(value)  # refuses a lone surrogate
-    except (ValueError, ArithmeticError, RecursionError):
-        return None
-    return value if type(value) in (dict, list) and _within(value, _MAX_EMBEDDED_DEPTH) else None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(value := dict(pairs)) < len(pairs):
-        raise ValueError("repeated key")
-    return value
-
-
-def _within(value: Any, depth: int) -> bool:
-    return depth > 0 and all(_within(item, depth - 1) for _, item in members(value) if type(item) in (dict, list))

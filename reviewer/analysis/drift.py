@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from reviewer.analysis.changes import action_of, read_sides
-from reviewer.analysis.diff import Differ, parse_embedded
+from reviewer.analysis.diff import Differ
+from reviewer.analysis.embedded import parse_embedded
 from reviewer.analysis.marks import ABSENT, PENDING, Secret, canonical, equal, is_empty, masks_of, revealed, union
 from reviewer.analysis.matching import name_of
 from reviewer.analysis.review import SENSITIVE, Change, DriftEntry, DriftValue, Finding

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reviewer.analysis.changes import without_keys
+from reviewer.analysis.identity import identity_of, in_brief
 from reviewer.analysis.review import Action, Change, Finding, FindingKind, Group, Node
 from reviewer.analysis.rows import sections, without_context
 from reviewer.wording import counted, listed, shortened
@@ -19,7 +20,7 @@ _MAX_CARD_VALUE = 300
 
 KIND_ORDER: tuple[FindingKind, ...] = get_args(FindingKind)
 _ACTION_ORDER: tuple[Action, ...] = ("unknown", "delete", "replace", "forget", "update", "create", "no-op", "read")
-_RANKED_WITH_DESTROYS = {"protection_lowered", "access_widened"}
+_RANKED_WITH_DESTROYS = {"outage", "lockout", "protection_lowered", "access_widened"}
 
 
 class _Pile(Struct):
@@ -76,7 +77,7 @@ def label_of(change: Change) -> str:
 
 def _likeness(change: Change) -> Hashable:
     if change.action == "update":
-        return change.fingerprint
+        return change.fingerprint, *((node.label, node.after) for node in change.beside)
     if change.action in ("replace", "unknown"):
         return change.fingerprint, change.type
     if change.action in ("create", "read"):
@@ -101,6 +102,7 @@ def _card(pile: _Pile, instances: Counter[str]) -> Group:
     types = [name for name, _ in Counter(change.type for change in members).most_common()]
     same = len(members) == 1 or (not pile.mixed and first.action in ("update", "replace", "unknown"))
     diff, truncated = _card_diff(first) if same else ([], False)
+    is_whole = first.action in ("create", "delete")
     return Group(
         action=first.action,
         count=len(members),
@@ -116,6 +118,10 @@ def _card(pile: _Pile, instances: Counter[str]) -> Group:
         members=[change.key for change in members[:MAX_MEMBERS]],
         diff=diff,
         diff_truncated=truncated,
+        beside=first.beside if same else [],
+        packages=first.packages if same else [],
+        identity=identity_of(first.diff) if is_whole and same else [],
+        member_identities=in_brief([change.diff for change in members[:MAX_MEMBERS]]) if is_whole and not same else [],
     )
 
 
@@ -167,5 +173,7 @@ def _card_diff(change: Change) -> tuple[list[Node], bool]:
             kept.append(replace(node, before=before, after=after, children=node.children and fitted(node.children)))
         return kept
 
-    parts = sections(without_context(change.diff), change.action)
-    return fitted(parts.main + parts.more + parts.unknown), truncated
+    diff = {node.label: node for node in without_context(change.diff)}
+    parts = sections(list(diff.values()), change.action)
+    in_order = dict.fromkeys(node.label for node in parts.main + parts.more + parts.unknown)
+    return fitted([diff[label] for label in in_order]), truncated

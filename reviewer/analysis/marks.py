@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from reviewer.analysis.scrubber import MIN_SECRET_LENGTH, SECRET_NAME
+from reviewer.analysis.scrubber import MIN_SECRET_LENGTH
+from reviewer.analysis.secret_forms import SECRET_NAME
 from reviewer.planfile.document import NULL, ValueChange, decode
 
 # True, or a dict from key or index to the mask of that member. None where nothing is marked.
@@ -73,7 +74,7 @@ def union(first: Mask, second: Mask) -> Mask:
 
 def masks_of(change: ValueChange) -> tuple[Mask, Mask]:
     """What is sensitive before and after. Engines before 0.15 mark nothing, so there attribute names decide."""
-    if change.before_sensitive is NULL and change.after_sensitive is NULL:
+    if change.before_sensitive == NULL and change.after_sensitive == NULL:
         guessed = union(_by_name(decode(change.before)), _by_name(decode(change.after)))
         return guessed, guessed
     return _read_mask(bytes(change.before_sensitive)), _read_mask(bytes(change.after_sensitive))

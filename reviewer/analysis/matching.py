@@ -3,15 +3,22 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import Any
 
-from reviewer.analysis.marks import canonical, equal, is_empty
+from reviewer.analysis.marks import PENDING, canonical, equal, is_empty
 
 # Attributes that name an element, most telling first.
 _NAMING = ("Sid", "sid", "name", "Name", "key", "device_name", "id", "description")
+# Blocks that the most used providers declare as sets.
+_SETS_OF_BLOCKS = {
+    "ingress", "egress", "route", "security_rule", "subnet", "allow", "deny", "access", "backend", "named_port",
+    "parameter", "setting", "option", "tag", "attribute", "global_secondary_index", "local_secondary_index", "replica",
+    "ebs_block_device", "ephemeral_block_device", "load_balancer", "listener", "subnet_mapping", "origin", "grant",
+    "capacity_provider_strategy", "inline_policy", "target_group", "database_flags", "authorized_networks",
+    "audit_log_config", "host_rule", "connection_string", "record", "geo_location", "enabled_log", "http_listener",
+    "backend_address_pool", "backend_http_settings", "request_routing_rule", "probe", "vpc", "taint", "column_family",
+}  # fmt: skip
 _MAX_COMPARISONS = 2_500
-_MAX_LINES_COMPARED = 20_000
 
 
 def name_of(element: Any) -> str | None:
@@ -20,6 +27,15 @@ def name_of(element: Any) -> str | None:
             if type(name := element.get(key)) is str and name:
                 return name
     return None
+
+
+def is_set(name: Any, before: list[Any], after: list[Any]) -> bool:
+    """Plan JSON writes a set as a list, but always a sorted one. For blocks, the attribute's name has to decide."""
+    kinds = {type(element) for element in before + after if element is not PENDING}
+    if kinds == {dict}:
+        return name in _SETS_OF_BLOCKS
+    known = ([element for element in side if element is not PENDING] for side in (before, after))
+    return kinds in ({str}, {int}) and all(side == sorted(set(side)) for side in known)
 
 
 def match_elements(before: list[Any], after: list[Any]) -> dict[int, int]:
@@ -84,18 +100,24 @@ def out_of_order(pairs: dict[int, int]) -> set[int]:
 
 def match_lines(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[int | None, int | None]]:
     """The old and new index of every line, in reading order, with None on the side that lacks it."""
-    shortest = min(len(before), len(after))
-    head = next((i for i in range(shortest) if before[i] != after[i]), shortest)
-    tail = next((i for i in range(shortest - head) if before[-1 - i] != after[-1 - i]), shortest - head)
-    old, new = before[head : len(before) - tail], after[head : len(after) - tail]
-    blocks = [(0, 0, head)]
-    # Past the limit the middle is shown as removed and added, which is long but still true.
-    if old and new and len(old) + len(new) <= _MAX_LINES_COMPARED:
-        blocks += [(head + i, head + j, size) for i, j, size in SequenceMatcher(None, old, new).get_matching_blocks()]
-    blocks.append((len(before) - tail, len(after) - tail, tail))
     old_position = new_position = 0
-    for i, j, size in blocks:
-        yield from ((index, None) for index in range(old_position, i))
-        yield from ((None, index) for index in range(new_position, j))
-        old_position, new_position = i + size, j + size
-        yield from zip(range(i, old_position), range(j, new_position), strict=True)
+    for i, j in _common_lines(before, after):
+        if (i, j) != (old_position, new_position):
+            yield from ((index, None) for index in range(old_position, i))
+            yield from ((None, index) for index in range(new_position, j))
+        yield i, j
+        old_position, new_position = i + 1, j + 1
+    yield from ((index, None) for index in range(old_position, len(before)))
+    yield from ((None, index) for index in range(new_position, len(after)))
+
+
+def _common_lines(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[int, int]]:
+    from rapidfuzz.distance import Levenshtein  # here, since most plans change no text and the import is slow
+
+    # A line that only one side has cannot match. Leaving those out keeps the work small when most lines are new.
+    numbers = {line: number for number, line in enumerate(dict.fromkeys(filter(set(after).__contains__, before)))}
+    old, new = ([index for index, line in enumerate(lines) if line in numbers] for lines in (before, after))
+    # With a hint, the search starts in a narrow band, so its time follows the number of edits.
+    edits = Levenshtein.editops([numbers[before[i]] for i in old], [numbers[after[j]] for j in new], score_hint=64)
+    for block in edits.as_matching_blocks():
+        yield from zip(old[block.a : block.a + block.size], new[block.b : block.b + block.size], strict=True)

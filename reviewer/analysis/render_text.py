@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from reviewer.analysis.review import ACTION_SYMBOLS, Change, DriftEntry, Finding, Group, Node, Review
-from reviewer.analysis.rows import Row, rows, sections
+from reviewer.analysis.dependents import count_shown
+from reviewer.analysis.identity import count_beyond_identity
+from reviewer.analysis.review import ACTION_SYMBOLS, Change, Dependent, DriftEntry, Finding, Group, Node, Review
+from reviewer.analysis.rows import Row, leaves, rows, sections
 from reviewer.wording import counted, listed
 
 Tone = Literal["plain", "heading", "destroys", "warning", "added", "quiet"]
@@ -62,6 +64,10 @@ def cards(
         yield Card("! ACTION", action.address, "RUNS CODE", "warning", body)
     for index, group in enumerate(review.groups):
         yield _group_card(group, findings[index], members[index], limit)
+    if review.muted:
+        texts = [f"{f.address}: {f.message} Muted ({f.id}): {f.muted_because}" for f in review.muted]
+        body = [line for text in texts[:limit] for line in _wrapped(text, "quiet")] + _left_out(len(texts), limit)
+        yield Card("MUTED FINDINGS", "", "", "heading", body)
     if review.outputs:
         body = list(diff_lines([node for output in review.outputs for node in output.diff]))
         yield Card(
@@ -79,9 +85,14 @@ def _group_card(group: Group, findings: list[Finding], members: list[Change], li
         body += _wrapped(f"Imported from {members[0].import_id}.")
     if group.same:
         body += _shared_diff(group, members, limit)
+    if group.packages:
+        body += _wrapped(f"It deploys new contents of {listed(group.packages)}.")
     body += _wrapped(group.advice, "warning")
     if group.count > 1:
         body += _member_lines(group, members, limit)
+    if group.dependents:
+        body += [Line(f"Depending on {'it' if group.count == 1 else 'them'}:"), *_dependent_lines(group.dependents)]
+        body += _left_out(group.dependent_count, count_shown(group.dependents))
     flags = ", ".join(kind.replace("_", " ").upper() for kind in group.finding_kinds)
     tone: Tone = "destroys" if group.destructive else "warning" if flags else "heading"
     return Card(f"{ACTION_SYMBOLS[group.action]} {group.label.upper()}", group.summary, flags, tone, body)
@@ -94,7 +105,7 @@ def _finding_lines(findings: list[Finding], group: Group, limit: int | None) -> 
         alike[finding.message, finding.script].append(finding)
     for (message, script), same in list(alike.items())[:limit]:
         whose = "" if len(same) == group.count else listed([f.address for f in same])
-        tone: Tone = "destroys" if same[0].kind in ("data_loss", "unknown_action") else "warning"
+        tone: Tone = "destroys" if same[0].kind in ("data_loss", "outage", "lockout", "unknown_action") else "warning"
         yield from _wrapped(f"! {whose}: {message}" if whose else f"! {message}", tone)
         yield from (Line(f"    {line}") for line in (same[0].fix or script).splitlines())
     yield from _left_out(len(alike), limit)
@@ -103,15 +114,16 @@ def _finding_lines(findings: list[Finding], group: Group, limit: int | None) -> 
 def _shared_diff(group: Group, members: list[Change], limit: int | None) -> Iterator[Line]:
     diff = members[0].diff if members else group.diff
     if limit is None:
-        yield from diff_lines(diff)
+        yield from diff_lines([*diff, *group.beside])
         return
     parts = sections(diff, group.action)
-    yield from diff_lines(sections(group.diff, group.action).main)
-    folded = [f"{len(parts.more):,} more changed"] * bool(parts.more)
-    folded += [f"{len(parts.unknown):,} known after apply"] * bool(parts.unknown)
+    yield from diff_lines([*group.identity, *sections(group.diff, group.action).main, *group.beside])
+    more = count_beyond_identity(parts.more, group.identity)
+    folded = [counted(more, "more attribute") if group.identity else f"{more:,} more changed"] * bool(more)
+    folded += [f"{sum(1 for _ in leaves(parts.unknown)):,} known after apply"] * bool(parts.unknown)
     if group.diff_truncated and parts.main and rows(parts.main) != rows(sections(group.diff, group.action).main):
         folded.insert(0, "the rest of this diff")
-    if folded and group.action in ("update", "replace", "unknown"):
+    if folded and (parts.main or group.identity):
         yield Line(f"Not shown: {listed(folded)}.", "quiet")
 
 
@@ -119,9 +131,20 @@ def _member_lines(group: Group, members: list[Change], limit: int | None) -> Ite
     names = [f"{c.moved_from} → {c.key}" if c.moved_from else c.key for c in members[:limit]] or group.members
     for index, name in enumerate(names):
         yield Line(f"· {name}", "quiet")
+        if limit is not None and any(identity := group.member_identities[index : index + 1]):
+            yield Line(f"    {identity[0]}")
         if limit is None and members and not group.same:
             yield from (Line(f"  {line.text}", line.tone) for line in diff_lines(members[index].diff))
     yield from _left_out(group.count, len(names))
+
+
+def _dependent_lines(dependents: list[Dependent], indent: str = "") -> Iterator[Line]:
+    for each in dependents:
+        is_last = each is dependents[-1]
+        notes = [counted(each.count, "instance")] * (each.count > 1) + [f"by {each.via}"] * bool(each.via)
+        notes += [each.action] * (each.action != "no-op")
+        yield Line(f"{indent}{'└' if is_last else '├'} {each.address}" + (f"  # {', '.join(notes)}" if notes else ""))
+        yield from _dependent_lines(each.dependents, indent + ("  " if is_last else "│ "))
 
 
 def _drift_lines(review: Review, drift: Sequence[DriftEntry], limit: int | None) -> Iterator[Line]:

@@ -37,7 +37,7 @@ class Repeats:
     def outline(self, resource: ResourceChange) -> Outline | None:
         """None if the diff may depend on more than the attributes that change."""
         planned = resource.change
-        if resource.previous_address or resource.deposed or planned.importing or planned.before_sensitive is NULL:
+        if resource.previous_address or resource.deposed or planned.importing or planned.before_sensitive == NULL:
             return None
         masks = bytes(planned.before_sensitive), bytes(planned.after_sensitive), bytes(planned.after_unknown)
         if masks not in self._marked:

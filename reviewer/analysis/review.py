@@ -4,7 +4,7 @@ These structs are stored as JSON. A later release may add fields with defaults, 
 they do not know; any other change needs a new `FORMAT`.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
@@ -14,6 +14,8 @@ Action = Literal["create", "update", "delete", "replace", "read", "forget", "no-
 FindingKind = Literal[
     "unknown_action",
     "data_loss",
+    "outage",
+    "lockout",
     "protection_lowered",
     "access_widened",
     "likely_rename",
@@ -21,6 +23,8 @@ FindingKind = Literal[
     "reverts_drift",
     "runs_code",
 ]
+Severity = Literal["critical", "high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Op = Literal["add", "remove", "change", "same"]
 # "json" is JSON inside a string; "text" is a multi-line string, whose children are of kind "line".
 Kind = Literal["value", "object", "list", "json", "text", "line"]
@@ -53,6 +57,7 @@ class Node(Struct, omit_defaults=True, gc=False):
     unknown: bool = False
     forces_replacement: bool = False
     note: str = ""  # such as "whitespace only" or "becomes sensitive"
+    in_set: bool = False  # a member of a set, so the index in its label means nothing
 
 
 class Change(Struct, omit_defaults=True, gc=False):
@@ -77,6 +82,8 @@ class Change(Struct, omit_defaults=True, gc=False):
     origin: Literal["code", "drift", "both"] = "code"
     diff: list[Node] = []  # the attributes that change
     context: str = ""  # the other attributes, as redacted JSON; `rows.full_diff` merges them in
+    beside: list[Node] = []  # unchanged attributes that decide what an update does
+    packages: list[str] = []  # the files and folders that it packs into a changed archive, from the root module
 
 
 class Counts(Struct):
@@ -100,6 +107,34 @@ class Finding(Struct, gc=False):
     fix: str = ""  # configuration to copy, such as a moved block
     group: int | None = None  # index into Review.groups
     script: str = ""  # commands that will run, and are too long for the message
+    id: str = ""  # stable: of the table's entry that raised it, or else its kind with hyphens
+    severity: Severity = "medium"
+    muted_because: str = ""  # an admin's reason; only in Review.muted
+
+    def __post_init__(self) -> None:
+        """Also serves the findings of release 0.1.0, which were stored without an id and a severity."""
+        if not self.id:
+            self.id = self.kind.replace("_", "-")
+            self.severity = _SEVERITY_OF_KIND.get(self.kind, "medium")
+
+
+_SEVERITY_OF_KIND: dict[FindingKind, Severity] = {
+    "unknown_action": "critical",
+    "data_loss": "critical",
+    "access_widened": "high",
+    "likely_rename": "high",
+    "index_shift": "high",
+}
+
+
+class Dependent(Struct, gc=False):
+    """A resource block or an output that depends on a change, with what in turn depends on that."""
+
+    address: str  # of the instance, or of the block if `count` is more than 1
+    via: str = ""  # the attribute that holds the reference, where the plan says
+    action: Action = "no-op"  # what the plan does to it
+    count: int = 1
+    dependents: list["Dependent"] = []
 
 
 class Group(Struct):
@@ -119,6 +154,12 @@ class Group(Struct):
     members: list[str] = []  # keys of the first few; all have Change.group set
     diff: list[Node] = []  # what the members share, without context. Empty unless `same`
     diff_truncated: bool = False  # too long for a card: the rest is in each member's Change.diff
+    beside: list[Node] = []  # as in Change. Empty unless `same`
+    packages: list[str] = []  # likewise
+    identity: list[Node] = []  # of a single create or delete: the few values that say what it is
+    member_identities: list[str] = []  # the same on one line, for each of `members`
+    dependents: list[Dependent] = []  # the nearest few, for a destroy, a replacement or an outage
+    dependent_count: int = 0  # of all the resources and outputs that depend on it, directly or not
 
 
 class Output(Struct):
@@ -166,6 +207,7 @@ class Review(Struct):
     headline: str = ""  # such as "1 replace, 37 update" or "Destroys all 40 resources"
     counts: Counts = field(default_factory=Counts)
     findings: list[Finding] = []
+    muted: list[Finding] = []  # findings that an admin had muted for the stack when the plan was uploaded
     groups: list[Group] = []  # a bounded number, whatever the plan's size
     outputs: list[Output] = []
     checks: list[Check] = []  # failures first

@@ -1,13 +1,16 @@
 """Flattens a diff tree to display rows, so that the page, the terminal and Markdown show the same thing."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reviewer.analysis.diff import Differ, forces_replacement, parse_embedded
+from reviewer.analysis.diff import Differ, forces_replacement
+from reviewer.analysis.embedded import parse_embedded
+from reviewer.analysis.identity import is_identifying
 from reviewer.analysis.review import SENSITIVE, Action, Change, Kind, Node, Op
 from reviewer.analysis.scrubber import Scrubber
 from reviewer.analysis.text import visible, visible_lines
@@ -17,6 +20,7 @@ SYMBOLS: dict[Op, str] = {"add": "+", "remove": "−", "change": "~", "same": " 
 
 _LINES_OF_CONTEXT = 2
 _UNSET = (None, '""', "[]", "{}", "null")
+_INDEX = re.compile(r"^\[\d+(?:: )?")
 
 
 class Row(Struct, gc=False):
@@ -42,21 +46,77 @@ class Sections(Struct):
 
 
 def sections(diff: Sequence[Node], action: Action) -> Sections:
-    """A replacement leads with what forces it and an update with its edits. Other actions lead with nothing."""
+    """A replacement leads with what forces it and an update with its edits. Other actions lead with nothing.
+
+    An attribute that leads may also be under `more` or `unknown`, with the nested values that belong there.
+    """
+    is_edit = action in ("update", "replace", "unknown") or (action == "forget" and bool(diff))
     forced = action == "replace" and any(map(forces_replacement, diff))
     result = Sections([], [], [])
     for node in diff:
         if forced and forces_replacement(node):
-            result.main.append(node)
+            _lead_with(node, result, action)
         elif only_unknown(node) and not node.note:
             result.unknown.append(node)
-        elif forced or action not in ("update", "replace", "unknown") or _only_unset(node):
+        elif forced or not is_edit or _only_unset(node):
             result.more.append(node)
         else:
-            result.main.append(node)
+            _lead_with(node, result, action)
     if action == "update" and not result.main:
         return Sections(result.more + result.unknown, [], [])
     return result
+
+
+def _lead_with(node: Node, result: Sections, action: Action) -> None:
+    def is_computed(value: Node) -> bool:
+        # In an update, a value that was set and becomes unknown is an edit.
+        return value.unknown and not value.forces_replacement and (action != "update" or value.before in _UNSET)
+
+    rest, unknown = _split(node, is_computed)
+    lead, unset = (
+        _split(rest, lambda value: _only_unset(value) and not value.forces_replacement) if rest else (None,) * 2
+    )
+    if lead is None or node.kind == "json":
+        result.main.append(node)
+    else:
+        result.main.append(lead)
+        result.unknown += filter(None, [unknown])
+        result.more += filter(None, [unset])
+
+
+def _split(node: Node, folds: Callable[[Node], bool]) -> tuple[Node | None, Node | None]:
+    """The node without the changed values that fold, and with only those. A part with no change is None."""
+    if not node.children or node.kind in ("text", "json") or node.op == "same":
+        return (None, node) if node.op != "same" and not node.children and folds(node) else (node, None)
+    parts = [_split(child, folds) for child in node.children]
+    kept, folded = [part for part, _ in parts if part], [part for _, part in parts if part]
+    if not folded:
+        return node, None
+    has_edit = any(child.op != "same" for child in kept)
+    return replace(node, children=kept) if has_edit else None, replace(node, children=folded)
+
+
+def forcing_paths(nodes: Sequence[Node], path: str = "") -> Iterator[str]:
+    """The exact attributes that force a replacement, such as "metadata.name"."""
+    for node in filter(forces_replacement, nodes):
+        own = _extended(path, node)
+        if not node.forces_replacement:
+            yield from forcing_paths(node.children or (), own)
+        else:
+            edits = set(_edited_paths(node, own))
+            yield from sorted(edits) if 0 < len(edits) <= 2 else [own]
+
+
+def _edited_paths(node: Node, path: str) -> Iterator[str]:
+    if node.op == "change" and node.children and node.kind != "text":
+        for child in node.children:
+            yield from _edited_paths(child, _extended(path, child))
+    elif node.op != "same" and not node.unknown and not _only_unset(node):
+        yield path
+
+
+def _extended(path: str, node: Node) -> str:
+    return path if node.label.startswith("[") else joined(path, node.label)
 
 
 def only_unknown(node: Node) -> bool:
@@ -75,12 +135,12 @@ def rows(diff: Sequence[Node], *, unchanged: bool = False) -> list[Row]:
 
 def _rows(nodes: Sequence[Node], depth: int, *, join: bool) -> Iterator[Row]:
     for node in nodes:
-        label, forces = node.label, node.forces_replacement
+        label, forces = _label(node), node.forces_replacement
         while join and node.children and len(node.children) == 1 and not node.note:
             child = node.children[0]
             if child.kind == "line" or child.op == "same":
                 break
-            label, forces, node = joined(label, child.label), forces or child.forces_replacement, child
+            label, forces, node = joined(label, _label(child)), forces or child.forces_replacement, child
         yield Row(
             depth, node.op, SYMBOLS[node.op], label, node.before, node.after, node.kind,
             node.sensitive, node.unknown, forces, node.note,
@@ -88,20 +148,25 @@ def _rows(nodes: Sequence[Node], depth: int, *, join: bool) -> Iterator[Row]:
         yield from _rows(node.children or (), depth + 1, join=join)
 
 
+def _label(node: Node) -> str:
+    """A member of a set has no place: "[2]" reads "[]", and "[2: web]" reads "[web]"."""
+    return _INDEX.sub("[", node.label) if node.in_set else node.label
+
+
 def joined(path: str, label: str) -> str:
     return f"{path}.{label}" if path and not label.startswith("[") else path + label
 
 
-def without_context(nodes: Sequence[Node]) -> list[Node]:
-    """Drops what is unchanged, except for values that moved and the lines around a changed line."""
+def without_context(nodes: Sequence[Node], *, in_set: bool = False) -> list[Node]:
+    """Drops what is unchanged, but for values that moved, lines near an edit, and what identifies a set's member."""
     if nodes and nodes[0].kind == "line":
         changed = [index for index, line in enumerate(nodes) if line.op != "same"]
         near = {index + step for index in changed for step in range(-_LINES_OF_CONTEXT, _LINES_OF_CONTEXT + 1)}
         return [line for index, line in enumerate(nodes) if index in near]
     return [
-        replace(node, children=without_context(node.children)) if node.children else node
+        replace(node, children=without_context(node.children, in_set=node.in_set)) if node.children else node
         for node in nodes
-        if node.op != "same" or (node.note and not node.children)
+        if node.op != "same" or (node.note and not node.children) or (in_set and is_identifying(node))
     ]
 
 
@@ -137,7 +202,10 @@ def change_as_json(change: Change, *, unchanged: bool = False) -> dict[str, Any]
     """A change for the API, with every field present and its diff as a tree."""
     fields = msgspec.structs.asdict(change)
     del fields["context"], fields["fingerprint"]
-    return fields | {"diff": diff_as_json(full_diff(change) if unchanged else without_context(change.diff))}
+    return fields | {
+        "beside": diff_as_json(change.beside),
+        "diff": diff_as_json(full_diff(change) if unchanged else without_context(change.diff)),
+    }
 
 
 def diff_as_json(diff: Sequence[Node]) -> list[dict[str, Any]]:

@@ -1,37 +1,29 @@
 """Removes known secrets from any text, however a provider has copied or encoded them."""
 
-import base64
-import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import filterfalse
 from typing import Any
-from urllib.parse import quote, quote_plus
 
+from reviewer.analysis.encoded import encoded_stretches
 from reviewer.analysis.review import SENSITIVE
+from reviewer.analysis.secret_forms import URL_PASSWORD as URL_PASSWORD
+from reviewer.analysis.secret_forms import base64_forms, ends_of_tokens, escaped_forms, parts_of
 from reviewer.analysis.text import visible
 
 # Anything shorter (`true`, `false`, `admin`) is everywhere, so it is hidden only where the plan marks it.
 MIN_SECRET_LENGTH = 6
 
-SECRET_NAME = re.compile(
-    r"(?:password|passwd|passphrase|secret|token|credentials?|connection_?string|"
-    r"(?:private|secret|access|api|account|master|shared)_?key(?:_pem|_openssh)?|secret_string)$",
-    re.IGNORECASE,
-)
+INSTANCE_KEY = re.compile(r'\["((?:[^"\\]|\\.)*)"\]')
 
 _REMEMBERED_TEXTS = 10_000
 _LONGEST_REMEMBERED = 4096
-_PLAIN = re.compile(r"[\w.~-]*", re.ASCII)
+_MAX_ENCODINGS = 3  # base64 in base64 in base64
 _FIELD_NAME = re.compile(r"(?:[a-z_.-]*|[A-Z_]*|[A-Z]?[a-z]+(?:[A-Z][a-z]*)*)\d{0,2}")
-_KEY_MATERIAL = re.compile(r"^[ \t]*+([\w+/=-]{20,}+)[ \t\r]*$", re.MULTILINE | re.ASCII)
-URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*[=:]\s*(?:"((?:[^"\\\n]|\\.)++)"|'?([^\s"';,&]+))""")
-_INSTANCE_KEY = re.compile(r'\["((?:[^"\\]|\\.)*)"\]')
+_SPACING = re.compile(r"(?:\s|\\[nrt])+")  # also as it is written in a JSON string
 _BASE64_ALPHABET = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_")
-_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
-_URL_SAFE = str.maketrans("+/", "-_")
 
 
 class Scrubber:
@@ -39,7 +31,8 @@ class Scrubber:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._secrets: set[str] = set()
-        self._forms: dict[str, bool] = {}  # each way a secret may be written, and whether that is base64
+        self._forms: dict[str, bool] = {}  # each way a secret may be written, and whether its neighbours go too
+        self._any_has_spacing = False
         self._lengths: dict[str, tuple[int, ...]] = {}  # of the forms, by their first characters
         self._harmless: set[str] = set()  # texts lately found to hold no secret, since plans repeat themselves
         self._scrubbed: dict[str, str] = {}  # and those that held one
@@ -51,15 +44,19 @@ class Scrubber:
                 continue
             self._secrets.add(secret)
             self._forget()
-            for part in {secret, secret.strip(), *_parts(secret)}:
+            for part in {secret, secret.strip(), *parts_of(secret)}:
                 if len(part.strip()) >= MIN_SECRET_LENGTH:
-                    self._index(_escaped_forms(part), is_base64=False)
-                    self._index(_base64_forms(part), is_base64=True)
+                    self._index(escaped_forms(part), with_neighbours=False)
+                    self._index(base64_forms(part), with_neighbours=True)
+            self._index(ends_of_tokens(secret), with_neighbours=True)
+            if _SPACING.search(secret.strip()):
+                self._any_has_spacing = True
+                self._index(escaped_forms(_SPACING.sub(" ", secret).strip()), with_neighbours=False)
 
-    def _index(self, forms: Iterable[str], *, is_base64: bool) -> None:
+    def _index(self, forms: Iterable[str], *, with_neighbours: bool) -> None:
         for form in forms:
             if len(form) >= MIN_SECRET_LENGTH:
-                self._forms[form] = is_base64
+                self._forms[form] = with_neighbours and self._forms.get(form, True)
                 lengths = self._lengths.get(head := form[:MIN_SECRET_LENGTH], ())
                 if len(form) not in lengths:
                     self._lengths[head] = (*lengths, len(form))
@@ -85,7 +82,7 @@ class Scrubber:
     def address(self, address: str) -> str:
         """An address as the review shows it. Only instance keys are values; the rest is names from the source."""
         if '["' in address:
-            address = _INSTANCE_KEY.sub(lambda match: f'["{self.scrub(match[1])}"]', address)
+            address = INSTANCE_KEY.sub(lambda match: f'["{self.scrub(match[1])}"]', address)
         return visible(address)
 
     def finds_in(self, texts: list[str]) -> bool:
@@ -107,17 +104,41 @@ class Scrubber:
         self._harmless.clear()
         self._scrubbed.clear()
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
+    def holds_verbatim(self, text: str) -> bool:
+        """Whether a secret is in the text as it stands, rather than inside its base64."""
+        return any(not self._forms[text[start:end]] for start, end in self._matches(text))
+
+    def spans(self, text: str, depth: int = 0) -> list[tuple[int, int]]:
         """Where the secrets are, in order. Secrets that overlap make one span."""
+        if not self._forms:
+            return []
         spans: list[tuple[int, int]] = []
-        for start, end in sorted(self._matches(text)) if self._forms else ():
-            if self._forms[text[start:end]]:
+        for start, end in sorted({*self._matches(text), *self._respaced(text), *self._encoded(text, depth)}):
+            if self._forms.get(text[start:end]):
                 start, end = _whole_base64(text, start, end, spans[-1][1] if spans else 0)
             if spans and start <= spans[-1][1]:
                 spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
             else:
                 spans.append((start, end))
         return spans
+
+    def _respaced(self, text: str) -> Iterator[tuple[int, int]]:
+        """Secrets whose lines were indented or wrapped, as `indent` and `yamlencode` do."""
+        if not self._any_has_spacing or (collapsed := _SPACING.sub(" ", text)) == text:
+            return
+        matches = self._matches(collapsed)
+        places, shifts = [0], [0]  # from each place in the collapsed text on, how far the real text is ahead
+        for gap in _SPACING.finditer(text) if matches else ():
+            places.append(gap.start() - shifts[-1] + 1)
+            shifts.append(shifts[-1] + len(gap[0]) - 1)
+        for start, end in matches:
+            yield start + shifts[bisect_right(places, start) - 1], end + shifts[bisect_right(places, end - 1) - 1]
+
+    def _encoded(self, text: str, depth: int) -> Iterator[tuple[int, int]]:
+        """Base64 that holds a secret, or that is too large or too deeply nested to be sure of."""
+        for start, end, content in encoded_stretches(text):
+            if content is None or depth >= _MAX_ENCODINGS or self.spans(content, depth + 1):
+                yield start, end
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         lengths, width = self._lengths, MIN_SECRET_LENGTH
@@ -155,50 +176,6 @@ def _occurrences(part: str, text: str) -> Iterator[int]:
     while start >= 0:
         yield start
         start = text.find(part, start + 1)
-
-
-def _parts(secret: str) -> Iterator[str]:
-    """What gets copied out of a longer secret: a line of a key, the password of a URL or of a document."""
-    if "\n" in secret:
-        yield from _KEY_MATERIAL.findall(secret)
-    if ":" in secret or "=" in secret:
-        yield from URL_PASSWORD.findall(secret)
-        for name, in_quotes, bare in _ASSIGNMENT.findall(secret.replace('\\"', '"')):
-            if SECRET_NAME.search(name):
-                yield in_quotes or bare
-
-
-def _escaped_forms(secret: str) -> set[str]:
-    if _PLAIN.fullmatch(secret):
-        return {secret}
-    once = _json_forms(secret)
-    encoded = secret.encode(errors="replace")
-    return {
-        secret,
-        *once,
-        *(twice for form in once for twice in _json_forms(form)),
-        quote(encoded, safe=""),
-        quote_plus(encoded),
-        # As it is written in HCL and in an address.
-        json.dumps(secret, ensure_ascii=False)[1:-1].replace("${", "$${").replace("%{", "%%{"),
-    }
-
-
-def _json_forms(text: str) -> set[str]:
-    plain = json.dumps(text, ensure_ascii=False)[1:-1]
-    return {plain, plain.translate(_GO_ESCAPES), json.dumps(text)[1:-1]}
-
-
-def _base64_forms(secret: str) -> Iterator[str]:
-    """The characters that depend on the secret alone, at each of the three places where it can start."""
-    in_json = () if _PLAIN.fullmatch(secret) else _json_forms(secret)
-    for form in {secret, *in_json}:
-        data = form.encode(errors="replace")
-        for offset, skipped in enumerate((0, 2, 3)):
-            core = base64.b64encode(bytes(offset) + data)[skipped : (offset + len(data)) * 4 // 3].decode()
-            yield core
-            if "+" in core or "/" in core:
-                yield core.translate(_URL_SAFE)
 
 
 def _whole_base64(text: str, start: int, end: int, covered: int) -> tuple[int, int]:

@@ -9,18 +9,24 @@ from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
 from reviewer.analysis.configuration import entries, section
+from reviewer.analysis.embedded import parse_json_or_yaml
 from reviewer.analysis.marks import Mask, marked_values, masks_of, read_mask, union
-from reviewer.analysis.predecessors import predecessors
-from reviewer.analysis.scrubber import SECRET_NAME, Scrubber, secrets_in
+from reviewer.analysis.predecessors import former_keys, predecessors
+from reviewer.analysis.scrubber import Scrubber, secrets_in
+from reviewer.analysis.secret_forms import SECRET_NAME
 from reviewer.planfile.document import NULL, PlanDocument, ValueChange, decode, parse_json
 
 _Picker = Callable[[Raw], Iterable[Any]]
+
+# A document that the provider marks whole, and the copy in which it masks just the secret fields for people to read.
+_MASKED_COPIES = {"kubectl_manifest": ("yaml_body", "yaml_body_parsed")}
 
 
 def secrets_of(document: PlanDocument) -> set[str]:
     """Every secret in the plan: what it marks, and the old values that those replace."""
     secrets = marked_secrets(document)
     scrubber = Scrubber(secrets)
+    secrets.update(former_keys(document, scrubber))
     changes = [*(resource.change for resource in document.resource_changes), *document.output_changes.values()]
     for change in changes if secrets else ():
         if change.before != change.after:
@@ -70,7 +76,8 @@ def _is_wrapper(value: dict[str, Any]) -> bool:
 def _sensitive_values(document: PlanDocument) -> Iterator[Any]:
     deferred = [entry.resource_change for entry in document.deferred_changes]
     for resource in (*document.resource_changes, *document.resource_drift, *deferred):
-        yield from _of_change(resource.change)
+        marked = _of_change(resource.change)
+        yield from _narrowed_by_masked_copy(resource.type, marked, resource.change.before, resource.change.after)
     for output in document.output_changes.values():
         yield from _of_change(output)
     for action in document.action_invocations:
@@ -81,14 +88,26 @@ def _sensitive_values(document: PlanDocument) -> Iterator[Any]:
         yield from (decode(output.value) for output in (values.outputs or {}).values() if output.sensitive)
         for stored in values.root_module.walk() if values.root_module else ():
             if pick := _picker_for(bytes(stored.sensitive_values)):
-                yield from pick(stored.values)
+                yield from _narrowed_by_masked_copy(stored.type, pick(stored.values), stored.values)
     yield from _of_module(section(document.configuration, "root_module"), document.variable_values())
     for provider in section(document.configuration, "provider_config").values():
         yield from _of_provider(section(provider, "expressions"), document)
 
 
+def _narrowed_by_masked_copy(resource_type: str, marked: Iterable[Any], *sides: Raw) -> Iterable[Any]:
+    """Of a document that has a masked copy, only the fields that the copy leaves out are secret."""
+    if resource_type not in _MASKED_COPIES:
+        return marked
+    for values in map(decode, sides):
+        document, copy = (values.get(name) if type(values) is dict else None for name in _MASKED_COPIES[resource_type])
+        if type(document) is str and type(copy) is str and (parsed := parse_json_or_yaml(document)):
+            masked = set(secrets_in(parsed)) - set(secrets_in(parse_json_or_yaml(copy)))
+            marked = [*(value for value in marked if value != document), *masked]
+    return marked
+
+
 def _of_change(change: ValueChange) -> list[Any]:
-    if change.before_sensitive is NULL:
+    if change.before_sensitive == NULL:
         pick = _picker(union(*masks_of(change)))
     else:
         pick = _picker_for(bytes(change.before_sensitive), bytes(change.after_sensitive))

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from reviewer.analysis.review import SENSITIVE, SourceFile, SourceInput
-from reviewer.analysis.scrubber import SECRET_NAME, Scrubber
+from reviewer.analysis.scrubber import Scrubber
+from reviewer.analysis.secret_forms import SECRET_NAME
 from reviewer.analysis.text import visible, visible_lines
 
 MAX_FILE_BYTES = 512 * 1024

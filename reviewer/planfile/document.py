@@ -58,6 +58,7 @@ class StateResource(Struct, gc=False):
     type: str = ""
     values: Raw = NULL
     sensitive_values: Raw = NULL
+    depends_on: list[str] | None = None
 
 
 class StateModule(Struct):
@@ -149,6 +150,7 @@ class PlanDocument(Struct):
 
 _read_document = msgspec.json.Decoder(PlanDocument, float_hook=Decimal).decode
 _read_sections = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_elements = msgspec.json.Decoder(list[Raw]).decode
 
 
 def read_plan(data: bytes) -> PlanDocument:
@@ -202,7 +204,7 @@ def _as_utf8(data: bytes) -> bytes:
 
 
 def _read_by_section(text: bytes) -> PlanDocument:
-    """The slow way, which can say what is wrong and takes a null section for an absent one."""
+    """The slow way, which can say what is wrong and takes a null field for an absent one."""
     try:
         sections = {name: value for name, value in _read_sections(text).items() if value != NULL}
     except msgspec.DecodeError:
@@ -212,10 +214,31 @@ def _read_by_section(text: bytes) -> PlanDocument:
     if problem := explain_document(sections.keys()):
         raise PlanFileError(problem)
     try:
-        return _read_document(msgspec.json.encode(sections))
+        plan = _without_nulls(Raw(text), msgspec.inspect.type_info(PlanDocument))
+        return _read_document(msgspec.json.encode(plan))
+    except RecursionError:
+        raise too_deep() from None
     except (msgspec.DecodeError, ArithmeticError) as error:
         detail = error if isinstance(error, msgspec.ValidationError) else "a value cannot be read"
         raise PlanFileError(f"This is not plan JSON as an engine writes it ({detail}). {RIGHT_COMMAND}") from None
+
+
+def _without_nulls(value: Raw, expected: msgspec.inspect.Type) -> Any:
+    """Drops the nulls from the plan's own structure, where tools that rewrite plans put them. Values keep theirs."""
+    opening = bytes(value).lstrip()[:1]
+    match expected:
+        case msgspec.inspect.UnionType(types=(first, *_)):
+            return _without_nulls(value, first)
+        case msgspec.inspect.ListType(item_type=item_type) if opening == b"[":
+            return [_without_nulls(item, item_type) for item in _read_elements(value) if item != NULL]
+        case msgspec.inspect.DictType(value_type=item_type) if opening == b"{":
+            members = _read_sections(value).items()
+            return {name: _without_nulls(item, item_type) for name, item in members if item != NULL}
+        case msgspec.inspect.StructType(fields=fields) if opening == b"{":
+            present = _read_sections(value)
+            stated = (field for field in fields if present.get(field.name, NULL) != NULL)
+            return {field.name: _without_nulls(present[field.name], field.type) for field in stated}
+    return value
 
 
 _BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]{}"))

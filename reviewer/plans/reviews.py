@@ -61,6 +61,11 @@ def change_of(row: StoredChange) -> Change:
     return _unpack(row.detail, Change)
 
 
+def json_of(row: StoredChange) -> str:
+    """The change as it is stored, unparsed."""
+    return zlib.decompress(row.detail).decode()
+
+
 def _column(plan: Plan, name: str) -> bytes:
     packed: bytes = StoredReview.objects.values_list(name, flat=True).get(plan=plan)
     return packed

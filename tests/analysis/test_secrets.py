@@ -98,3 +98,43 @@ def test_the_secrets_of_a_real_state_are_found(engine, tmp_path):
     state = Project(engine, tmp_path, {"main.tf": source}).apply().state_path.read_bytes()
     assert secrets_of_state(state) == {"CANARY-nested", "CANARY-output"}
     assert secrets_of_state(b"") == set()
+
+
+ENV_FILE = "# production\nDB_HOST=db.internal\nSIGNING=x9Kq2mZ7pL4w\nnote: two words\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "scrubbed"),
+    [
+        ("read SIGNING=x9Kq2mZ7pL4w from it", "read (sensitive value) from it"),
+        ("bad key x9Kq2mZ7pL4w", "bad key (sensitive value)"),
+        ("host db.internal in production", "host db.internal in production"),
+        ("env: |\n    " + ENV_FILE.replace("\n", "\n    ") + "next", "env: |\n    (sensitive value)\n    next"),
+        (json.dumps("  " + ENV_FILE.replace("\n", "\r\n  ")), '"  (sensitive value)\\r\\n  "'),
+    ],
+)
+def test_lines_of_a_secret_file_are_scrubbed_alone_or_indented(text, scrubbed):
+    assert Scrubber([ENV_FILE]).scrub(text) == scrubbed
+
+
+def test_either_end_of_a_token_that_was_cut_is_scrubbed():
+    token = "a8Fk2Lq9Zx4Vb7Nm1Cd5Rt3Yh6Jp0Ws"
+    assert Scrubber([token]).scrub(f"…{token[14:]} and {token[:13]}…") == "…(sensitive value) and (sensitive value)…"
+    assert Scrubber(["orders-database-production"]).scrub("web-production") == "web-production"
+
+
+def test_a_former_instance_key_is_hidden_once_its_secret_is_rotated():
+    source = resource("x_y.source", None, {"v": "CANARY-new"}, after_sensitive={"v": True})
+    keys = resource('x_y.z["CANARY-old"]', {"key": "CANARY-old"}, None), resource('x_y.z["CANARY-new"]', None, {})
+    assert "CANARY" not in every_form(analysis_of(source, *keys))
+
+
+@pytest.mark.parametrize("separator", ["\n", ", "])
+@pytest.mark.parametrize("step", [1, -1], ids=["in order", "reordered"])
+def test_every_old_value_is_hidden_when_many_secrets_in_one_text_are_rotated(separator, step):
+    old, new = ([f"user{n:04}-of-service = CANARY{age}{n:04}" for n in range(300)] for age in ("old", "new"))
+    source = resource("x_y.a", None, {"v": [line[-13:] for line in new]}, after_sensitive={"v": True})
+    copy = resource(
+        "x_y.b", {"v": separator.join(["start", *old, "end"])}, {"v": separator.join(["start", *new[::step], "end"])}
+    )
+    assert "CANARY" not in every_form(analysis_of(source, copy))

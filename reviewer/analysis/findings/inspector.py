@@ -1,117 +1,140 @@
 """Collects the findings of one plan: first from each change alone, then from the changes together."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from reviewer.analysis.changes import Sides
 from reviewer.analysis.configuration import Configuration
 from reviewer.analysis.diff import Differ
 from reviewer.analysis.drift import reverts_drift
-from reviewer.analysis.findings import ingress, policies, settings
-from reviewer.analysis.findings.knowledge import Knowledge, holds_for, knowledge_of, values_at
+from reviewer.analysis.findings.knowledge import Rule, knowledge_of, rules_reading
+from reviewer.analysis.findings.manifests import is_restated, table_type
 from reviewer.analysis.findings.provisioners import Provisioners
 from reviewer.analysis.findings.renames import index_shifts, likely_renames
+from reviewer.analysis.findings.resources import Resource, Surroundings
+from reviewer.analysis.findings.rules import Judge, paths_in
+from reviewer.analysis.findings.sentences import Wording, placeholders
+from reviewer.analysis.findings.values import holds_for, values_at
 from reviewer.analysis.groups import KIND_ORDER
-from reviewer.analysis.marks import PENDING
-from reviewer.analysis.review import Change, DriftEntry, Finding, FindingKind, Review, SourceInput
+from reviewer.analysis.marks import is_empty
+from reviewer.analysis.review import SEVERITIES, Change, DriftEntry, Finding, FindingKind, Node, Review, SourceInput
 from reviewer.planfile.document import ResourceChange
 from reviewer.wording import counted, listed, shortened
 
 _MAX_SENTENCES = 6
+_MAX_BESIDE = 4
+_SMALL_TEARDOWN = 3  # when more resources go and none stays, the headline says it all
 _IN_A_SECRET: dict[FindingKind, str] = {
-    "protection_lowered": "A protection is weakened inside a sensitive value, which cannot be shown.",
-    "access_widened": "Access is widened inside a sensitive value, which cannot be shown.",
+    "data_loss": "Data is deleted",
+    "outage": "A service is interrupted",
+    "lockout": "Access is lost",
+    "protection_lowered": "A protection is weakened",
+    "access_widened": "Access is widened",
 }
 
 
 class Inspector:
-    def __init__(self, configuration: Configuration, sources: Sequence[SourceInput], differ: Differ) -> None:
-        self._differ = differ
-        self._provisioners = Provisioners(configuration, sources, differ)
-        self._findings: list[Finding] = []
-        self._store_ranks: dict[str, int] = {}
-        self._destroyed_names: set[str] = set()
-        self._lost_guards: list[tuple[Finding, set[str]]] = []
+    """Sees real values, so every value goes through the `Wording` on its way into a message."""
 
-    def inspect(self, resource: ResourceChange, change: Change, sides: Sides) -> None:
-        """Sees real values, so every value goes through the differ on its way into a message."""
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        configuration: Configuration,
+        sources: Sequence[SourceInput],
+        differ: Differ,
+        muted: Mapping[str, str],
+    ) -> None:
+        self._wording = Wording(differ, configuration)
+        self._judge = Judge(surroundings, self._wording)
+        self._provisioners = Provisioners(configuration, sources, differ)
+        self._muted = muted
+        self._findings: list[Finding] = []
+        self._about_destroys: list[Finding] = []  # what rules say of them, which may turn out to be no news
+
+    def inspect(self, planned: ResourceChange, change: Change, sides: Sides) -> None:
+        """Also sets `beside` on the change."""
         if change.action == "unknown":
-            self._add("unknown_action", change, change.reason)
-        if change.action != "update" and (running := self._provisioners.run_by(resource, change)):
+            self._findings.append(Finding("unknown_action", change.address, change.reason, change.key))
+        if change.action != "update" and (running := self._provisioners.run_by(planned, change)):
             message, script = running
             self._findings.append(Finding("runs_code", change.address, message, change.key, script=script))
-        if resource.mode != "managed":
+        if planned.mode != "managed" or (change.action == "update" and self.ignores(change)):
             return
-        knowledge = knowledge_of(_type_of(resource, sides))
-        if change.action in ("delete", "replace"):
-            self._inspect_destroy(change, sides, knowledge)
-        if change.action in ("create", "update", "replace"):
-            self._inspect_settings(change, sides, knowledge)
+        resource = Resource.of(planned, sides.before, sides.after)
+        loses_data = change.action in ("delete", "replace") and self._inspect_store(resource, change)
+        if change.deposed:
+            return
+        masked = resource
+        if sides.masked_after is not sides.after:
+            masked = Resource.of(planned, sides.masked_before, sides.masked_after)
+        rules = knowledge_of(resource.type).rules
+        if change.action == "update":
+            rules = self._rules_reading(change, resource.type)
+            change.beside = list(self._deciding_values(rules, masked))[:_MAX_BESIDE]
+        elif loses_data:  # that it is also down goes without saying
+            rules = [rule for rule in rules if rule.kind not in ("outage", "lockout")]
+        findings = self._about_destroys if change.action == "delete" else self._findings
+        findings += self._apply(rules, resource, masked, change)
 
     def ignores(self, update: Change) -> bool:
         """Whether such an update raises nothing, whatever else the resource holds."""
-        watched = knowledge_of(update.type).watched
-        return "_manifest" not in update.type and not any(n.label in watched or "polic" in n.label for n in update.diff)
+        return not is_restated(update.type) and not self._rules_reading(update, table_type(update.type))
 
-    def _add(self, kind: FindingKind, change: Change, message: str) -> None:
-        self._findings.append(Finding(kind, change.address, message, change.key))
+    @staticmethod
+    def _rules_reading(update: Change, resource_type: str) -> list[Rule]:
+        rules = knowledge_of(resource_type).rules
+        if is_restated(update.type):
+            return rules
+        reading = {rule.id for node in update.diff for rule in rules_reading(resource_type, node.label)}
+        return [rule for rule in rules if rule.id in reading] if reading else []
 
-    def _inspect_destroy(self, change: Change, sides: Sides, knowledge: Knowledge) -> None:
-        before, known = sides.before, knowledge.entries
-        store = next((store for store in known.store if holds_for(before, store.where)), None)
-        outcomes = [outcome for outcome in known.outcome if holds_for(before, outcome.where)] if store else []
-        if store and not any(outcome.survives for outcome in outcomes):
+    def _inspect_store(self, resource: Resource, change: Change) -> bool:
+        known, before = knowledge_of(resource.type), resource.before
+        store = next((store for store in known.stores if holds_for(before, store.where, store.unless)), None)
+        settings = [each for each in known.destroy_settings if store and holds_for(before, each.where, each.unless)]
+        if not store or any(setting.survives for setting in settings):
+            return False
+        if change.action == "delete":
+            lead = f"Destroying it deletes {store.holds}."
+        else:
             cause = "".join(change.reason.rstrip(".").partition(" because ")[1:])
-            if change.action == "delete":
-                lead = f"Destroying it deletes {store.holds}."
-            else:
-                lead = f"It is replaced{cause}, and {store.holds} will not carry over."
-            self._add("data_loss", change, " ".join([lead, *(outcome.says for outcome in outcomes)]))
-            self._store_ranks[change.key] = knowledge.store_rank
-        guard = next((guard for guard in known.guard if holds_for(before, guard.where)), None)
-        if guard and change.action == "delete" and not change.deposed:
-            kind: FindingKind = "access_widened" if guard.opens_access else "protection_lowered"
-            finding = Finding(kind, change.address, f"It is destroyed, so {guard.says}.", change.key)
-            self._lost_guards.append((finding, {value for value in before.values() if type(value) is str and value}))
-        elif not guard and change.action == "delete":
-            self._destroyed_names.update(before[name] for name in ("id", "arn") if type(before.get(name)) is str)
+            lead = f"It is replaced{cause}, and {store.holds} will not carry over."
+        message = " ".join([lead, *(setting.says for setting in settings)])
+        self._findings.append(
+            Finding("data_loss", change.address, message, change.key, id=store.id, severity=store.severity)
+        )
+        return True
 
-    def _inspect_settings(self, change: Change, sides: Sides, knowledge: Knowledge) -> None:
-        changed = [node.label for node in change.diff]
-        with_policy = []
-        if knowledge.entries.policies:
-            with_policy = [name for name in changed if "polic" in name and policies.has_policy(sides.after.get(name))]
-        if not with_policy and knowledge.watched.isdisjoint(changed):
-            return
-        found = dict(self._weakened(sides.before, sides.after, changed, with_policy, knowledge))
-        if found and sides.masked_after is not sides.after:
-            shown = dict(self._weakened(sides.masked_before, sides.masked_after, changed, with_policy, knowledge))
-            found = {kind: shown.get(kind, _IN_A_SECRET[kind]) for kind in found}
-        for kind, message in found.items():
-            self._add(kind, change, message)
+    def _apply(self, rules: list[Rule], resource: Resource, masked: Resource, change: Change) -> Iterator[Finding]:
+        """Where two rules of a kind are about the same attributes, the more severe one speaks."""
+        said: dict[FindingKind, set[str]] = {}
+        for rule in rules:
+            verdicts = list(self._judge.verdicts(rule, resource))
+            paths = {path for verdict in verdicts for path in verdict.paths}
+            if paths <= said.get(rule.kind, set()):
+                continue
+            said.setdefault(rule.kind, set()).update(paths)
+            if masked is not resource:
+                verdicts = list(self._judge.verdicts(rule, masked))
+            message = _joined([verdict.sentence for verdict in verdicts]) or _without_values(rule)
+            yield Finding(rule.kind, change.address, message, change.key, id=rule.id, severity=rule.severity)
 
-    def _weakened(
-        self,
-        before: dict[str, Any],
-        after: dict[str, Any],
-        changed: list[str],
-        with_policy: list[str],
-        knowledge: Knowledge,
-    ) -> Iterator[tuple[FindingKind, str]]:
-        known, differ = knowledge.entries, self._differ
-        touched = {name for name in changed if after.get(name) is not PENDING}
-        if before and (lowered := list(settings.weakened(known.protection, touched, before, after, differ))):
-            yield "protection_lowered", _joined(lowered)
-        widened = [
-            *(sentence for name in with_policy for sentence in policies.widened(before.get(name), after[name], differ)),
-            *ingress.opened(known.ingress, before, after, differ),
-            *settings.weakened(known.access, touched, before, after, differ),
-        ]
-        if widened:
-            yield "access_widened", _joined(widened)
+    def _deciding_values(self, rules: list[Rule], masked: Resource) -> Iterator[Node]:
+        """The unchanged attributes that decide what an edit does, such as `apply_immediately`."""
 
-    def conclude(self, changes: list[Change], drift: list[DriftEntry], review: Review) -> list[Finding]:
-        """All findings, most dangerous first."""
+        def is_edited(path: str) -> bool:
+            return values_at(masked.before, path) != values_at(masked.after, path)
+
+        edited = [r for r in rules if "" in r.blocks_in(masked.type) and any(map(is_edited, paths_in(r, masked)))]
+        for path in dict.fromkeys(path for rule in edited for path in (*rule.where, *rule.unless)):
+            values = values_at(masked.after, path)
+            is_plain = len(values) == 1 and type(values[0]) in (str, bool, int)
+            if is_plain and not is_edited(path) and (values[0] is False or not is_empty(values[0])):
+                yield Node(path, "same", None, self._wording.value(values[0]), note="unchanged")
+
+    def conclude(self, changes: list[Change], drift: list[DriftEntry], review: Review) -> None:
+        """Sets the review's findings, most dangerous first, and those that are muted."""
         findings = self._findings
         shifted: set[str] = set()
         for finding, members in index_shifts(changes):
@@ -120,34 +143,25 @@ class Inspector:
         renames = list(likely_renames([change for change in changes if change.key not in shifted]))
         renamed = {finding.key for finding in renames}
         findings += renames
-        # A protection that goes together with what it protects, or that comes straight back, is no news.
-        findings += [
-            finding
-            for finding, names in self._lost_guards
-            if not review.destroys_everything and finding.key not in renamed and names.isdisjoint(self._destroyed_names)
-        ]
+        if not review.destroys_everything or review.counts.delete <= _SMALL_TEARDOWN:
+            findings += [finding for finding in self._about_destroys if finding.key not in renamed]
         for entry in drift:
             if entry.reverted:
-                stores = [store for store in knowledge_of(entry.type).entries.store if not store.where]
+                stores = [store for store in knowledge_of(table_type(entry.type)).stores if not store.where]
                 findings.append(reverts_drift(entry, stores[0].holds if stores else ""))
         for action in review.actions:
             given = [f"{node.label} = {shortened(node.after, 60)}" for node in action.diff if node.after]
             message = f"Applying runs this {action.type} action{f' ({listed(given)})' if given else ''}."
             findings.append(Finding("runs_code", action.address, f"{message} {action.trigger}"))
-        return sorted(findings, key=lambda f: (KIND_ORDER.index(f.kind), self._store_ranks.get(f.key, 0)))
+        findings.sort(key=lambda finding: (KIND_ORDER.index(finding.kind), SEVERITIES.index(finding.severity)))
+        review.findings = [finding for finding in findings if finding.id not in self._muted]
+        review.muted = [replace(f, muted_because=self._muted[f.id]) for f in findings if f.id in self._muted]
 
 
-def _type_of(resource: ResourceChange, sides: Sides) -> str:
-    """A Kubernetes manifest is known by its kind, as "kubernetes_manifest/Namespace"."""
-    if not resource.type.endswith("_manifest"):
-        return resource.type
-    kinds = [
-        kind
-        for side in (sides.before, sides.after)
-        for path in ("manifest.kind", "kind")
-        for kind in values_at(side, path)
-    ]
-    return next((f"{resource.type}/{kind}" for kind in kinds if type(kind) is str), resource.type)
+def _without_values(rule: Rule) -> str:
+    if rule.says and not placeholders(rule.says):
+        return f"{rule.says}, through a sensitive value that cannot be shown."
+    return f"{_IN_A_SECRET[rule.kind]} inside a sensitive value, which cannot be shown."
 
 
 def _joined(sentences: list[str]) -> str:

@@ -1,179 +1,181 @@
-"""Loads what is known about each cloud's resource types from `clouds/*.toml`. docs/findings.md gives the format."""
+"""Loads what is known about resource types from `clouds/CLOUD/SERVICE.toml`. docs/findings.md gives the format."""
 
 import tomllib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from reviewer.analysis.diff import parse_embedded
-from reviewer.analysis.marks import ABSENT, PENDING, Secret, is_empty
+from reviewer.analysis.findings.values import Condition, Values
+from reviewer.analysis.review import SEVERITIES, FindingKind, Severity
 
+# The folder for each provider's types. Any other provider's are in "other", and "any" holds for all of them.
 CLOUDS = {
     "aws": "aws",
     "azurerm": "azure",
     "azuread": "azure",
     "google": "google",
     "kubernetes": "kubernetes",
-    "kubectl": "kubernetes",
+    "helm": "helm",
 }
+FOLDERS = sorted({*CLOUDS.values(), "other", "any"})
 
-Values = list[str | bool | int]
-Condition = dict[str, Values]
+# "recreate" is a replacement that destroys first. Such a change is also a "replace".
+Event = Literal["create", "update", "replace", "recreate", "destroy"]
+_RULE_KINDS: tuple[FindingKind, ...] = ("data_loss", "outage", "lockout", "protection_lowered", "access_widened")
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
-    types: list[str] = msgspec.field(default_factory=lambda: ["*"])
+    types: list[str] = field(default_factory=lambda: ["*"])  # "TYPE.BLOCK" treats each such block as a resource
     except_types: list[str] = []
+    where: Condition = {}  # all of these must hold
+    unless: Condition = {}  # and none of these
 
-    def covers(self, resource_type: str) -> bool:
-        return _matches(resource_type, self.types) and not _matches(resource_type, self.except_types)
+    def blocks_in(self, resource_type: str) -> list[str]:
+        """The paths of the blocks that the entry is about in this type. "" is the resource itself."""
+        if any(fnmatchcase(resource_type, pattern) for pattern in self.except_types):
+            return []
+        named = (each.partition(".") for each in self.types)
+        return list({block: None for pattern, _, block in named if _is_like(resource_type, pattern)})
 
 
-class Store(Entry):
+class Danger(Entry, kw_only=True):
+    """An entry that raises a finding."""
+
+    id: str
+    severity: Severity
+    raises: list[str]  # examples, which the tests run
+    spares: list[str]
+
+
+class Store(Danger, kw_only=True):
     """Destroying such a resource loses what it `holds`."""
 
     holds: str
-    where: Condition = {}
 
 
-class Outcome(Entry):
-    """A setting that decides what a destroy leaves behind."""
+class DestroySetting(Entry, kw_only=True):
+    """A setting that decides what destroying a store leaves behind."""
 
-    where: Condition
     says: str = ""
     survives: bool = False
 
 
-class Guard(Entry):
-    """A resource that is itself a protection, so destroying it lowers one."""
+class Neighbour(Struct, forbid_unknown_fields=True):
+    """Another resource, which exists once the plan is applied."""
 
-    says: str
+    types: list[str] = []  # by default, the type of the resource at hand
+    same: list[str] = []  # attributes in which the two agree, as "path" or "its own path=the neighbour's path"
     where: Condition = {}
-    opens_access: bool = False
+    new: bool = False  # the plan creates it
 
 
-class Setting(Entry):
-    """An attribute, and the one way in which changing it is dangerous."""
+class Rule(Danger, kw_only=True):
+    """A dangerous change. With `paths` it is about how they move, and otherwise about the event itself."""
 
-    paths: list[str]
-    says: str
+    kind: FindingKind
+    says: str = ""
+    on: list[Event] = field(default_factory=lambda: ["update", "replace"])
+    paths: list[str] = []
+    check: str = ""  # a function in `checks.py`, for what the fields below cannot express
+
     was: Values = []  # it had one of these values, and no longer does
     becomes: Values = []  # it gains one of these values
-    falls: bool = False  # the number gets smaller
-    cleared: bool = False  # it was set, and no longer is
+    loses: Values = []  # a list loses one of these values
     order: Values = []  # it moves towards the start of this list
+    falls: bool = False
+    changes: bool = False
+    cleared: bool = False  # it was set, and no longer is
+    shortens: bool = False  # a prefix is cut short or removed, so it matches more
+    unless_swapped: bool = False  # with `loses`: not if the list gains another value
+    factor: int = 1  # it must fall to at most this fraction: 4 is a quarter
     forever: Values = []  # numbers that mean "no limit"
-    on_create: bool = True  # for access only: also when a new resource starts out that way
-    where: Condition = {}
-    unless: Condition = {}
+    except_values: Values = []  # numbers that are no amount, such as a 0 that means "decided elsewhere"
+
+    where_before: Condition = {}
+    key: list[str] = []  # the attributes that identify a block
+    part_of: list[str] = []  # the attributes that name its parent. It is no news that it comes or goes with that
+    in_use: bool = False  # only if a resource that stays refers to it
+    beside: list[Neighbour] = []  # only if there is one of these
+    unless_beside: list[Neighbour] = []
 
 
-class Ingress(Entry):
-    """Where a type keeps its firewall rules. The other paths start at `rules`."""
+class Firewall(Entry, kw_only=True):
+    """Where a type keeps its firewall rules."""
 
-    sources: list[str]
-    rules: str = ""
-    where: Condition = {}
-    unless: Condition = {}
+    firewall: str  # the attribute that names the group, list or network that the rule belongs to
+    sources: list[str] = []
+    destinations: list[str] = []
+    targets: list[str] = []  # the machines that the rule is for, if not all
+    outbound: Condition | None = None  # when the rule is about outbound traffic: {} is always
+    denies: Condition | None = None
+    priority: str = ""  # the lowest number wins
     openings: str = ""  # a nested block that holds the protocol and ports
     protocol: str = "protocol"
     port_range: list[str] = []  # the attributes with the first and the last port
     ports: list[str] = []  # attributes with values such as "22" and "8000-8080"
-    open_without: list[str] = []  # with no sources and none of these, everyone is let in
-    on_create: bool = True
+    open_without_peers: bool = False  # a rule that names nobody is about everybody
+    open_outbound: bool = False  # what no rule denies may leave
+    stateless: bool = False  # replies need rules of their own
 
 
-class Policies(Entry):
-    """The types whose JSON policies grant access."""
-
-
-class Cloud(Struct, forbid_unknown_fields=True):
-    store: list[Store] = []
-    outcome: list[Outcome] = []
-    guard: list[Guard] = []
-    protection: list[Setting] = []
-    access: list[Setting] = []
-    ingress: list[Ingress] = []
-    policies: list[Policies] = []
-
-
-class Knowledge(Struct):
-    """What applies to one resource type."""
-
-    entries: Cloud
-    store_rank: int  # stores are listed with the most precious first
-    watched: frozenset[str]  # the top-level attributes that `protection`, `access` and `ingress` read
+class Tables(Struct, forbid_unknown_fields=True):
+    stores: list[Store] = []
+    destroy_settings: list[DestroySetting] = []
+    rules: list[Rule] = []  # the most severe first
+    firewalls: list[Firewall] = []
 
 
 @cache
-def load_cloud(name: str) -> Cloud:
-    text = (files(__package__) / "clouds" / f"{name}.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text), Cloud)
+def load_cloud(name: str) -> Tables:
+    sections: dict[str, list[Any]] = {section: [] for section in Tables.__struct_fields__}
+    for file in sorted((files(__package__) / "clouds" / name).iterdir(), key=lambda file: file.name):
+        service = tomllib.loads(file.read_text(encoding="utf-8"))
+        sections["stores"] += _with_ids(service.pop("store", {}))
+        for kind in _RULE_KINDS:
+            sections["rules"] += (rule | {"kind": kind} for rule in _with_ids(service.pop(kind, {})))
+        for section, entries in service.items():
+            sections.setdefault(section, []).extend(entries)
+    tables = msgspec.convert(sections, Tables)
+    tables.rules.sort(key=lambda rule: SEVERITIES.index(rule.severity))
+    return tables
+
+
+def _with_ids(entries: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    return (entry | {"id": name} for name, entry in entries.items())
+
+
+def cloud_of(resource_type: str) -> Tables:
+    return load_cloud(CLOUDS.get(resource_type.partition("_")[0], "other"))
 
 
 @lru_cache(maxsize=4096)
-def knowledge_of(resource_type: str) -> Knowledge:
-    cloud = load_cloud(CLOUDS.get(resource_type.partition("_")[0], "other"))
-    sections: list[Any] = [[e for e in part if e.covers(resource_type)] for part in msgspec.structs.astuple(cloud)]
-    own = Cloud(*sections)
-    paths = [path for rule in own.protection + own.access for path in (*rule.paths, *rule.where, *rule.unless)]
-    for rule in own.ingress:
-        parts = [*rule.sources, *rule.where, *rule.unless, rule.openings, rule.protocol, *rule.port_range, *rule.ports]
-        paths += [rule.rules] if rule.rules else parts + rule.open_without
-    rank = cloud.store.index(own.store[0]) if own.store else len(cloud.store)
-    return Knowledge(own, rank, frozenset(path.partition(".")[0] for path in paths))
+def knowledge_of(resource_type: str) -> Tables:
+    """The entries that are about one resource type."""
+    sections = zip(*map(msgspec.structs.astuple, (cloud_of(resource_type), load_cloud("any"))), strict=True)
+    return Tables(*([entry for entry in own + common if entry.blocks_in(resource_type)] for own, common in sections))
 
 
-def _matches(name: str, patterns: list[str]) -> bool:
-    return any(fnmatchcase(name, pattern) if "*" in pattern else name == pattern for pattern in patterns)
+@lru_cache(maxsize=16384)
+def rules_reading(resource_type: str, attribute: str) -> list[Rule]:
+    """The rules that an edit to this top-level attribute could set off."""
+
+    def reads(rule: Rule) -> bool:
+        paths = [*rule.paths, *rule.where, *rule.unless, *rule.blocks_in(resource_type)]
+        return any(_is_like(attribute, path.partition(".")[0]) for path in paths)
+
+    return [rule for rule in knowledge_of(resource_type).rules if reads(rule)]
 
 
-def values_at(value: Any, path: str) -> list[Any]:
-    """Every value at a dotted path, through lists and JSON strings. Unknown and secret ones are `PENDING`."""
-    if type(value) is dict and type(plain := value.get(path)) in (str, bool, int):
-        return [plain]
-    if type(value) is dict and path and value.get(path.partition(".")[0]) is None:
-        return []
-    found = [value]
-    for step in path.split(".") if path else ():
-        found = [parse_embedded(item) if type(item) is str else item for item in found]
-        found = [item.get(step, ABSENT) if type(item) is dict else item for item in _flat(found, scalars=False)]
-    return list(_flat(found, scalars=True))
+def every_danger() -> list[Danger]:
+    return [entry for tables in map(load_cloud, FOLDERS) for entry in (*tables.stores, *tables.rules)]
 
 
-def _flat(values: list[Any], *, scalars: bool) -> Iterator[Any]:
-    for value in values:
-        if type(value) is list:
-            yield from _flat(value, scalars=scalars)
-        elif value is PENDING or type(value) is Secret:
-            yield PENDING
-        elif type(value) is dict or (scalars and value is not None and value is not ABSENT):
-            yield value
-
-
-def is_among(value: Any, wanted: Values) -> bool:
-    """Ignores case, and takes "true" for true. A pattern may use *, but "*" alone is that character."""
-    if type(value) is dict:  # a map is matched entry by entry, as "key: value"
-        return any(is_among(f"{key}: {item}", wanted) for key, item in value.items())
-    text = str(value).lower()
-    patterns = (str(item).lower() for item in wanted)
-    return any(fnmatchcase(text, item) if "*" in item and item != "*" else text == item for item in patterns)
-
-
-def holds_for(attributes: Any, where: Condition, unless: Condition | None = None) -> bool:
-    """Whether every condition in `where` is met and none in `unless`. The value "" stands for "not set"."""
-    if unless and any(_is_met(attributes, path, wanted) for path, wanted in unless.items()):
-        return False
-    return all(_is_met(attributes, path, wanted) for path, wanted in where.items())
-
-
-def _is_met(attributes: Any, path: str, wanted: Values) -> bool:
-    values = values_at(attributes, path)
-    if "" in wanted and all(is_empty(value) for value in values):
-        return True
-    return any(value is not PENDING and is_among(value, wanted) for value in values)
+def _is_like(name: str, pattern: str) -> bool:
+    """As `fnmatchcase`, but quick for the many patterns that are plain names or start differently."""
+    start, star, _ = pattern.partition("*")
+    return name.startswith(start) and fnmatchcase(name, pattern) if star else name == pattern

@@ -1,118 +1,83 @@
-"""Compares what two JSON policies grant, so that reordering, renaming or narrowing one raises nothing."""
+"""Compares what two JSON policies grant, so that reordering, renaming or tightening one raises nothing."""
 
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
-from msgspec import Struct
+from reviewer.analysis.findings.resources import Resource, Surroundings
+from reviewer.analysis.findings.sentences import Wording
+from reviewer.analysis.findings.statements import Statement, Test, changed_policies, includes
+from reviewer.analysis.findings.values import texts_at
 
-from reviewer.analysis.diff import Differ, parse_embedded
-from reviewer.analysis.marks import members
-from reviewer.wording import listed, shortened
-
-# Condition keys that tie a statement for every principal to callers whom the owner chose.
-_NAMES_THE_CALLER = re.compile(
-    r":(source(arn|account|owner|vpce?|ip|orgid|orgpaths)|vpcsourceip|principal(arn|account|org\w+|servicename|tag/.*)"
-    r"|userid|username|calleraccount|dataaccesspoint(account|arn)|accessedviamounttarget|endpoint|sub)$"
-)
 _READS = re.compile(r":(describe|list|get|batchget|view|read)")
+_ACCOUNT = re.compile(r"^arn:[\w-]+:[\w-]+:[\w-]*:(\d{12}):")
+# With any of these on every resource, a caller can take on other permissions.
+_ESCALATES = (
+    "iam:PassRole", "sts:AssumeRole", "iam:CreateAccessKey", "iam:CreateLoginProfile", "iam:UpdateLoginProfile",
+    "iam:AttachRolePolicy", "iam:AttachUserPolicy", "iam:AttachGroupPolicy", "iam:PutRolePolicy", "iam:PutUserPolicy",
+    "iam:PutGroupPolicy", "iam:CreatePolicyVersion", "iam:UpdateAssumeRolePolicy", "iam:AddUserToGroup",
+    "secretsmanager:GetSecretValue",
+)  # fmt: skip
+# Denying one of these stops the everyday use of a resource, or the repair of its policy.
+_ESSENTIAL = (
+    "s3:GetObject", "s3:PutObject", "s3:PutBucketPolicy", "kms:Decrypt", "kms:PutKeyPolicy", "sqs:SendMessage",
+    "sqs:ReceiveMessage", "sns:Publish", "secretsmanager:GetSecretValue", "ecr:BatchGetImage", "execute-api:Invoke",
+    "sts:AssumeRole", "es:ESHttpGet", "dynamodb:GetItem", "elasticfilesystem:ClientMount", "ec2:DescribeInstances",
+)  # fmt: skip
+# A Deny on one of these conditions only makes callers use a safer form of the same request.
+_HYGIENE = re.compile(r"securetransport|tlsversion|x-amz-|signatureage|signatureversion|authtype|tag", re.IGNORECASE)
+# These policies only limit what others grant, so "*" in them is the usual starting point.
+_LIMITING_TYPES = ("aws_organizations_policy", "aws_vpc_endpoint", "aws_vpc_endpoint_policy")
 
 
-class _Statement(Struct):
-    name: str
-    allows: bool
-    actions: list[str]
-    not_actions: list[str]
-    resources: list[str]
-    principals: list[str]
-    public: bool
+def widens(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    for old, new in changed_policies(resource, wording):
+        grants = _allowing(old)
+        for statement in _allowing(new) if resource.type not in _LIMITING_TYPES else ():
+            ways = (
+                _opens_to_anyone(statement, grants, wording)
+                or _gains_actions(statement, grants, wording, first_policy=not old)
+                or _trusts_more(statement, grants, resource, wording)
+            )
+            if ways:
+                yield f"{statement.name} {ways}."
+        if resource.after or any(statement.anyone for statement in old):
+            yield from _lifted_denials(old, new, wording)
 
 
-def has_policy(value: Any) -> bool:
-    return next(_policy_texts(value), None) is not None
+def _allowing(statements: list[Statement]) -> list[Statement]:
+    return [statement for statement in statements if statement.allows]
 
 
-def widened(before: Any, after: Any, differ: Differ) -> Iterator[str]:
-    """A sentence for each way in which the policies within `after` grant more than those within `before`."""
-    old, new = _statements(before, differ), _statements(after, differ)
-    grants = [statement for statement in old if statement.allows]
-
-    def shown(values: list[str]) -> str:
-        return listed([shortened(differ.display(value), 60) for value in values])
-
-    for statement in new:
-        if not statement.allows:
-            continue
-        public = [earlier for earlier in grants if earlier.public]
-        if statement.public and not (public and all(_granting(action, public) for action in statement.actions)):
-            actions = shown(statement.actions) or "almost any action"
-            yield f'{statement.name} lets anyone (principal "*") call {actions}.'
-        elif wildcards := _new_wildcards(statement, grants, first_policy=not old):
-            yield f"{statement.name} gains the wildcard action{'s' * (len(wildcards) > 1)} {shown(wildcards)}."
-        elif statement.not_actions and not any(_excludes_less(earlier, statement) for earlier in grants):
-            yield f"{statement.name} allows every action except {shown(statement.not_actions)}."
-        elif spread := _spread_to_every_resource(statement, grants):
-            yield f'{statement.name} now allows {shown(spread)} on every resource ("*").'
+def _granting(action: str, grants: list[Statement]) -> list[Statement]:
+    return [statement for statement in grants if statement.covers(action)]
 
 
-def _policy_texts(value: Any) -> Iterator[str]:
-    if type(value) is str and '"Statement"' in value:
-        yield value
-    elif type(value) in (dict, list):
-        for _, item in members(value):
-            yield from _policy_texts(item)
+def _actions(statement: Statement, wording: Wording) -> str:
+    if statement.not_actions:
+        return f"every action except {wording.values(statement.not_actions)}"
+    return wording.values(statement.actions)
 
 
-def _statements(value: Any, differ: Differ) -> list[_Statement]:
-    found = []
-    for text in _policy_texts(value):
-        policy = parse_embedded(text)
-        entries = policy.get("Statement") if type(policy) is dict else None
-        for number, entry in enumerate(entries if type(entries) is list else [entries], start=1):
-            if type(entry) is dict:
-                principals = _strings(entry.get("Principal"))
-                anyone = "*" in principals or "arn:aws:iam::*:root" in principals or "NotPrincipal" in entry
-                statement = _Statement(
-                    name=f"Statement {shortened(differ.scrubber.clean(str(entry.get('Sid') or number)), 60)}",
-                    allows=str(entry.get("Effect")).lower() == "allow",
-                    actions=_strings(entry.get("Action")),
-                    not_actions=_strings(entry.get("NotAction")),
-                    resources=_strings(entry.get("Resource")),
-                    principals=principals,
-                    public=anyone and not _names_the_caller(entry.get("Condition")),
-                )
-                found.append(statement)
-    return found
+def _opens_to_anyone(statement: Statement, grants: list[Statement], wording: Wording) -> str:
+    public = [earlier for earlier in grants if earlier.public]
+    if not statement.public or (public and all(_granting(action, public) for action in statement.actions)):
+        return ""
+    where = f" on {wording.values(statement.resources)}" if statement.resources else ""
+    return f'lets anyone (principal "*") call {_actions(statement, wording)}{where}'
 
 
-def _strings(value: Any) -> list[str]:
-    if type(value) in (dict, list):
-        return [text for _, item in members(value) for text in _strings(item)]
-    return [value] if type(value) is str else []
+def _gains_actions(statement: Statement, grants: list[Statement], wording: Wording, *, first_policy: bool) -> str:
+    if wildcards := _new_wildcards(statement, grants, first_policy=first_policy):
+        return f"gains the wildcard action{'s' * (len(wildcards) > 1)} {wording.values(wildcards)}"
+    if statement.not_actions and not any(_excludes_less(earlier, statement) for earlier in grants):
+        return f"allows {_actions(statement, wording)}"
+    if spread := _spread_to_every_resource(statement, grants):
+        return f'now allows {wording.values(spread)} on every resource ("*")'
+    return ""
 
 
-def _names_the_caller(condition: Any) -> bool:
-    for operator, tests in condition.items() if type(condition) is dict else ():
-        # These operators also pass for a caller who lacks the key.
-        if type(tests) is dict and not re.search("not|null|ifexists|forallvalues", operator.lower()):
-            for key, values in tests.items():
-                if _NAMES_THE_CALLER.search(key.lower()) and not {"*", "0.0.0.0/0", "::/0"} & {*_strings(values)}:
-                    return True
-    return False
-
-
-def _granting(action: str, grants: list[_Statement]) -> list[_Statement]:
-    def includes(patterns: list[str]) -> bool:
-        return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns)
-
-    def overlaps(patterns: list[str]) -> bool:
-        return includes(patterns) or any(fnmatchcase(pattern.lower(), action.lower()) for pattern in patterns)
-
-    return [s for s in grants if includes(s.actions) or (s.not_actions and not overlaps(s.not_actions))]
-
-
-def _had(action: str, statement: _Statement, grants: list[_Statement]) -> bool:
+def _had(action: str, statement: Statement, grants: list[Statement]) -> bool:
     """Whether the statement's principals were granted the action, on those of its resources that are not new."""
     granting = _granting(action, grants)
     principals = {name for earlier in granting for name in earlier.principals}
@@ -123,23 +88,147 @@ def _had(action: str, statement: _Statement, grants: list[_Statement]) -> bool:
     return all(any(fnmatchcase(name, pattern) for pattern in reached) for name in familiar)
 
 
-def _new_wildcards(statement: _Statement, grants: list[_Statement], *, first_policy: bool) -> list[str]:
+def _new_wildcards(statement: Statement, grants: list[Statement], *, first_policy: bool) -> list[str]:
     wildcards = [action for action in statement.actions if "*" in action and not _had(action, statement, grants)]
+    # Nearly every policy has a Describe*, and every key's policy hands the key to its own account.
+    routine = {"kms:generatedatakey*", "kms:reencrypt*", "kms:encrypt*", "kms:decrypt*"}
+    wildcards = [action for action in wildcards if action.lower() not in routine and ":describe" not in action.lower()]
     if not first_policy:
         return wildcards
-    # Nearly every new policy has a Describe*, and every key's policy hands the key to its own account.
     for_own_account = bool(statement.principals) and all(name.endswith(":root") for name in statement.principals)
-    routine = {"kms:generatedatakey*", "kms:reencrypt*", "kms:encrypt*", "kms:decrypt*"}
-    routine |= {"kms:*"} if for_own_account else set()
-    return [action for action in wildcards if action.lower() not in routine and not _READS.search(action.lower())]
+    return [a for a in wildcards if not _READS.search(a.lower()) and not (for_own_account and a.lower() == "kms:*")]
 
 
-def _excludes_less(earlier: _Statement, statement: _Statement) -> bool:
+def _excludes_less(earlier: Statement, statement: Statement) -> bool:
     return "*" in earlier.actions or (bool(earlier.not_actions) and {*earlier.not_actions} <= {*statement.not_actions})
 
 
-def _spread_to_every_resource(statement: _Statement, grants: list[_Statement]) -> list[str]:
+def _spread_to_every_resource(statement: Statement, grants: list[Statement]) -> list[str]:
     if "*" not in statement.resources or statement.principals:
         return []
     earlier = {action: _granting(action, grants) for action in statement.actions}
-    return [action for action, found in earlier.items() if found and all("*" not in s.resources for s in found)]
+    return [
+        action
+        for action, found in earlier.items()
+        if (found or (action in _ESCALATES and not statement.tests)) and all("*" not in s.resources for s in found)
+    ]
+
+
+def _trusts_more(statement: Statement, grants: list[Statement], resource: Resource, wording: Wording) -> str:
+    """Another account is let in, or a condition on the callers goes."""
+    known = [name for earlier in grants for name in (*earlier.principals, *earlier.resources)]
+    known += [*texts_at(resource.before, "arn"), *statement.resources]
+    accounts = set(map(_account_of, known))
+    strangers = [name for name in statement.principals if _account_of(name) not in {*accounts, ""}]
+    if grants and strangers:
+        return f"lets another account, {wording.values(strangers)}, call {_actions(statement, wording)}"
+    is_federated = "sts:AssumeRoleWithWebIdentity" in statement.actions
+    alike = [e for e in grants if {*e.principals} >= {*statement.principals} and any(map(e.covers, statement.actions))]
+    if not alike:
+        is_open = is_federated and not any(test.names_the_caller or "cognito" in test.key for test in statement.tests)
+        return f"accepts a token of any subject from {wording.values(statement.principals)}" if is_open else ""
+    loosened = [[_loosening(test, statement, wording) for test in earlier.tests] for earlier in alike]
+    return next(filter(None, loosened[0])) if all(map(any, loosened)) else ""
+
+
+def _account_of(arn: str) -> str:
+    return match[1] if (match := _ACCOUNT.match(arn)) else ""
+
+
+def _loosening(old: Test, statement: Statement, wording: Wording) -> str:
+    values = {value for test in statement.tests if test.key.lower() == old.key.lower() for value in test.values}
+    if not values:
+        is_swapped = old.names_the_caller and any(test.names_the_caller for test in statement.tests)
+        keeps_subject = not old.key.endswith(":sub")
+        return "" if is_swapped and keeps_subject else f"loses its condition on {wording.plain(old.key)}"
+    wider = [v for v in values - old.values if v.endswith("/0") or any(fnmatchcase(was, v) for was in old.values)]
+    if wider and "not" not in old.operator:
+        return f"widens {wording.plain(old.key)} from {wording.values(sorted(old.values))} to {wording.values(wider)}"
+    return ""
+
+
+def _lifted_denials(old: list[Statement], new: list[Statement], wording: Wording) -> Iterator[str]:
+    denials = [statement for statement in new if not statement.allows]
+    for denial in (statement for statement in old if not statement.allows):
+        keys = {test.key.lower() for test in denial.tests}
+        alike = [other for other in denials if {test.key.lower() for test in other.tests} & keys or not other.tests]
+        alike += [other for other in denials if other.name == denial.name and not other.name[-1].isdigit()]
+        lifted = [action for action in denial.actions if not _granting(action, alike)]
+        if lifted or (denial.not_actions and not alike):
+            actions = wording.values(lifted) if lifted else _actions(denial, wording)
+            yield f"{denial.name} no longer denies {actions}{_when(denial, wording)}."
+
+
+def _when(statement: Statement, wording: Wording) -> str:
+    if not statement.tests:
+        return ""
+    test = statement.tests[0]
+    verb = "is not" if "not" in test.operator else "is"
+    if test.operator == "null":
+        return f" when {wording.plain(test.key)} is {'missing' if 'true' in test.values else 'present'}"
+    return f" when {wording.plain(test.key)} {verb} {wording.values(sorted(test.values))}"
+
+
+def denies_broadly(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    for old, new in changed_policies(resource, wording):
+        earlier = [statement for statement in old if not statement.allows]
+        for denial in new:
+            is_broad = not denial.allows and (denial.anyone or not denial.principals)
+            is_hygiene = any(_HYGIENE.search(test.key) for test in denial.tests)
+            stopped = [action for action in _ESSENTIAL if denial.covers(action)] if is_broad and not is_hygiene else []
+            if any(not any(_denied_as_much(was, denial) for was in _granting(action, earlier)) for action in stopped):
+                whom = "everyone" if denial.anyone else "all whom the policy covers"
+                yield f"{denial.name} denies {_actions(denial, wording)} to {whom}{_when(denial, wording)}."
+
+
+def _denied_as_much(old: Statement, new: Statement) -> bool:
+    """True if the new denial leaves at least the exceptions that the old one left."""
+    exceptions = {test.key: test.values for test in new.tests}
+    return all(test.key in exceptions and test.values <= exceptions[test.key] for test in old.tests)
+
+
+def drops_principal(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    for old, new in changed_policies(resource, wording):
+        grants = _allowing(new)
+        if any(statement.anyone for statement in grants) or (resource.after and not new):
+            continue
+        kept = {name for statement in grants for name in statement.principals}
+        for statement in _allowing(old):
+            is_trust = any(action.startswith("sts:") for action in statement.actions)
+            if resource.type == "aws_iam_role" and not is_trust:
+                continue
+            gone = [name for name in statement.principals if name not in kept and not _may_go(name, kept)]
+            if gone:
+                yield f"{wording.values(gone)} can no longer call {_actions(statement, wording)}."
+            elif is_trust and (subjects := _dropped_subjects(statement, grants)):
+                yield f"{wording.values(subjects)} can no longer assume the role."
+        manages_key = [any(s.covers("kms:PutKeyPolicy") for s in _allowing(side)) for side in (old, new)]
+        if resource.type.startswith("aws_kms") and resource.after and manages_key == [True, False]:
+            yield "Nobody is left who may change the key's policy."
+
+
+def _may_go(principal: str, kept: set[str]) -> bool:
+    """Closing a policy to the public, or to one person, is tightening. An account still speaks for its roles."""
+    account = _account_of(principal)
+    return principal == "*" or ":user/" in principal or any(name.endswith(f":{account}:root") for name in kept)
+
+
+def _dropped_subjects(old: Statement, grants: list[Statement]) -> list[str]:
+    def subjects(statement: Statement) -> set[str]:
+        return {value for test in statement.tests if test.key.endswith(":sub") for value in test.values}
+
+    kept = {subject for statement in grants for subject in subjects(statement)}
+    return [subject for subject in sorted(subjects(old)) if kept and "*" not in subject and not includes(kept, subject)]
+
+
+def drops_service(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    """Fewer actions of a service is least privilege. None at all breaks whatever used it."""
+    for old, new in changed_policies(resource, wording):
+        grants = _allowing(new)
+        if not new or any(statement.not_actions or "*" in statement.actions for statement in grants):
+            continue
+        kept = {action.lower().partition(":")[0] for statement in grants for action in statement.actions}
+        actions = [action for statement in _allowing(old) if not statement.principals for action in statement.actions]
+        lost = [action for action in actions if action.lower().partition(":")[0] not in {*kept, "*", "iam"}]
+        if lost:
+            yield f"Whoever has this policy loses all access to a service: {wording.values(lost)} is no longer allowed."

@@ -17,6 +17,7 @@ from reviewer.cli.client.console import Failure, inert, say
 from reviewer.planfile.document import MAX_JSON_BYTES, check_size, read_plan
 from reviewer.planfile.errors import PlanFileError
 
+_DIFFS_OF_A_GROUP = ("diff", "beside", "identity")
 _COLOURS = {"destroys": "red", "warning": "yellow", "added": "green", "heading": "reset"}
 
 
@@ -82,6 +83,9 @@ def _analyze_saved(plan: Path, root: Path) -> Analysis:
 
 
 def _as_json(review: Review) -> bytes:
-    groups = [msgspec.structs.asdict(group) | {"diff": diff_as_json(group.diff)} for group in review.groups]
+    groups = [
+        msgspec.structs.asdict(group) | {name: diff_as_json(getattr(group, name)) for name in _DIFFS_OF_A_GROUP}
+        for group in review.groups
+    ]
     document = {"counts": review.counts, "findings": review.findings, "groups": groups}
     return msgspec.json.format(msgspec.json.encode(document))

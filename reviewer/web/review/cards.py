@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
+from itertools import accumulate, takewhile, zip_longest
 from typing import Any
 
+from reviewer.analysis.dependents import count_shown
 from reviewer.analysis.review import DriftEntry, Finding, Group, ModuleCounts, Review
-from reviewer.analysis.rows import Row, rows, sections
+from reviewer.analysis.rows import Row, leaves, rows, sections
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of, drift_of
+from reviewer.web.review.packages import Packages
 from reviewer.web.review.plan_page import PlanPage
 
 MOST_ROWS = 24
@@ -40,8 +42,10 @@ def cards(plan_page: PlanPage, start: int) -> Iterator[dict[str, Any]]:
         findings[finding.group].append(finding)
     reverts = "reverts_drift" in plan_page.plan.finding_counts
     drift = {entry.key: entry for entry in drift_of(plan_page.plan) if entry.reverted} if reverts else {}
+    packages = Packages(plan_page.plan)
     for number, group in list(enumerate(review.groups))[start:]:
-        yield {"plan_page": plan_page, "number": number} | _card(plan_page.plan, number, group, findings[number], drift)
+        card = _card(plan_page.plan, number, group, findings[number], drift)
+        yield card | {"plan_page": plan_page, "number": number, "package": packages.of(group.packages)}
     for number, action in list(enumerate(review.actions, len(review.groups)))[max(0, start - len(review.groups)) :]:
         said = [Remark(finding, 0) for finding in findings[None] if finding.address == action.address]
         yield {
@@ -69,10 +73,12 @@ def _card(
         "remarks": said[:MOST_FINDINGS],
         "unsaid": sum(remark.others + 1 for remark in said[MOST_FINDINGS:]),
         "undone": undone[:4],
-        "rows": shown,
+        "rows": [*rows(group.identity), *shown, *rows(group.beside)],
+        "members": zip_longest(group.members, group.member_identities, fillvalue=""),
+        "further_dependents": group.dependent_count - count_shown(group.dependents),
         "cut": shown != rows(parts.main),
         "more": len(parts.more),
-        "unknown": len(parts.unknown),
+        "unknown": sum(1 for _ in leaves(parts.unknown)),
     }
 
 

@@ -10,7 +10,9 @@ from reviewer.analysis.rows import full_diff, rows, sections
 from reviewer.plans.reviews import change_of
 from reviewer.web.paging import is_partial, number_in, render_batch, text_in, window
 from reviewer.web.review import cards, search
+from reviewer.web.review.downstream import downstream
 from reviewer.web.review.keeping import ways_out
+from reviewer.web.review.packages import Packages
 from reviewer.web.review.plan_page import PlanPage
 
 ROWS = 300
@@ -32,9 +34,9 @@ def changes_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
         "changes",
         search=wanted,
         start=start,
-        searches_values=plan.size <= search.SEARCH_VALUES_UP_TO,
-        choices={} if is_partial(request) else search.choices(plan, review, wanted),
+        choices={} if is_partial(request) else search.choices(plan, wanted),
         remarks=cards.digest_of_findings(review),
+        downstream=None if wanted or start else downstream(plan, review, plan_page.principal),
         bars=cards.bars(review),
         ways_out=ways_out(plan, review, plan_page.approval_status.protected) if plan_page.waiting else [],
         **results,
@@ -54,7 +56,8 @@ def one_change(request: HttpRequest, plan_id: int) -> HttpResponse:
     if part == "all":
         all_rows = rows(full_diff(change), unchanged=True)
     else:
-        nodes = {"more": parts.more, "unknown": parts.unknown}.get(part, parts.main + parts.more + parts.unknown)
+        whole = parts.main + change.beside + parts.more + parts.unknown
+        nodes = {"more": parts.more, "unknown": parts.unknown}.get(part, whole)
         all_rows = rows(nodes)
     shown, following = window(request, all_rows, ROWS)
     findings = [cards.Remark(finding, 0) for finding in plan_page.review.findings if finding.key == key]
@@ -67,4 +70,5 @@ def one_change(request: HttpRequest, plan_id: int) -> HttpResponse:
         rows=shown,
         following=following,
         remarks=findings,
+        package=None if part else Packages(plan_page.plan).of(change.packages),
     )

@@ -1,6 +1,7 @@
 """Finds a plan's changes by action, module, type, card or text."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,17 +9,19 @@ from django.db.models import Count, Q
 from django.http import HttpRequest
 
 from reviewer.analysis.changes import without_keys
-from reviewer.analysis.review import Review
+from reviewer.analysis.identity import is_name
+from reviewer.analysis.mentions import strings_in
+from reviewer.analysis.review import Node, Review
 from reviewer.analysis.rows import leaves
+from reviewer.planfile.document import decode
 from reviewer.plans.models import Plan, StoredChange
-from reviewer.plans.reviews import change_of
+from reviewer.plans.reviews import change_of, json_of
 from reviewer.web.paging import number_in, text_in
 
 PAGE = 50
-MOST_CHOICES = 60
+MOST_TYPES = 60
 ROOT_MODULE = "root"
-# Values are stored compressed, so searching them means reading every change.
-SEARCH_VALUES_UP_TO = 3_000
+_NOT_AS_STORED = re.compile(r'["\\.\[]')  # JSON escapes the first two, and a path is stored step by step
 
 
 @dataclass(frozen=True)
@@ -57,29 +60,45 @@ def _matches(plan: Plan, review: Review, search: Search, start: int) -> Iterator
         # Imports and moves are not actions of their own, but a card's members all share its label.
         labelled = [n for n, group in enumerate(review.groups) if search.action in group.label.replace(",", "").split()]
         changes = changes.filter(Q(action=search.action) | Q(group__in=labelled))
-    in_values = bool(search.text) and plan.size <= SEARCH_VALUES_UP_TO
-    if not in_values:
-        changes = changes.filter(Q(key__icontains=search.text) | Q(previous_address__icontains=search.text))
+    words = search.text.casefold().split()
+    if not words:
         changes = changes.defer("detail")
-    for row in changes.iterator(500) if search.module or in_values else changes[: PAGE + 1]:
+    for row in changes.iterator(500) if search.module or words else changes[: PAGE + 1]:
         in_module = not search.module or search.module == (without_keys(row.module) or ROOT_MODULE)
-        if in_module and (not in_values or _mentions(row, search.text.casefold())):
+        if in_module and (not words or _mentions(row, words)):
             yield row
 
 
-def _mentions(row: StoredChange, text: str) -> bool:
-    if text in row.key.casefold() or text in row.previous_address.casefold():
-        return True
-    values = leaves(change_of(row).diff)
-    return any(text in f"{path}\n{node.before or ''}\n{node.after or ''}".casefold() for path, node in values)
+def _mentions(row: StoredChange, words: list[str]) -> bool:
+    """Whether every word is in the change's address, its real name or its diff."""
+    # A first sieve, several times quicker than parsing. It takes each word in the pieces that are stored.
+    stored = json_of(row).casefold()
+    if not all(piece in stored for word in words for piece in _NOT_AS_STORED.split(word)):
+        return False
+    change = change_of(row)
+    texts = [change.key, change.moved_from, change.import_id]
+    texts += [text for path, text in strings_in(decode(change.context or "{}")) if is_name(path)]
+    texts += [f"{path}\n{node.before or ''}\n{node.after or ''}" for path, node in leaves(change.diff)]
+    texts += _unchanged_names(change.diff)
+    searched = "\n".join(texts).casefold()
+    return all(word in searched for word in words)
 
 
-def choices(plan: Plan, review: Review, search: Search) -> dict[str, list[str]]:
-    """What each filter offers: the commonest values, and the chosen one."""
-    types = plan.changes.values("type").annotate(count=Count("*")).order_by("-count", "type")[:MOST_CHOICES]
+def _unchanged_names(nodes: Sequence[Node]) -> Iterator[str]:
+    """Names inside a changed block, such as `tags.Name` beside an edited tag."""
+    for node in nodes:
+        yield from _unchanged_names(node.children or ())
+        if node.op == "same" and node.after and is_name(node.label):
+            yield node.after
+
+
+def choices(plan: Plan, search: Search) -> dict[str, list[str]]:
+    """What each filter offers: every action and module, the commonest types, and the chosen value."""
+    types = plan.changes.values("type").annotate(count=Count("*")).order_by("-count", "type")[:MOST_TYPES]
+    modules = plan.changes.values_list("module", flat=True).distinct()
     offered = {
         "action": [action for action, count in plan.counts.items() if count],
-        "module": [each.module or ROOT_MODULE for each in review.modules[:MOST_CHOICES]],
+        "module": [without_keys(module) or ROOT_MODULE for module in modules],
         "type": [each["type"] for each in types],
     }
     return {name: sorted({*values, getattr(search, name)} - {""}) for name, values in offered.items()}

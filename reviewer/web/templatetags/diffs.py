@@ -15,6 +15,7 @@ from reviewer.web.templatetags.pages import in_order
 
 register = template.Library()
 
+DEEPEST_INDENT = 7
 LONG_VALUE = 24
 NARROWEST_SEGMENT = 2.0
 
@@ -23,6 +24,14 @@ class Segment(NamedTuple):
     action: str
     x: str
     width: str
+
+
+@register.filter
+def classes(row: Row) -> str:
+    is_line = row.kind == "line"
+    is_veiled = row.unknown or (row.sensitive and not is_line)
+    indent = [f"in-{min(row.depth, DEEPEST_INDENT)}"] * bool(row.depth)
+    return " ".join([f"op-{row.op}", *indent, *["line"] * is_line, *["veiled"] * is_veiled])
 
 
 @register.filter

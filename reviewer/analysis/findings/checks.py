@@ -1,0 +1,37 @@
+"""Names the functions that a rule can call on with `check`, where comparing single attributes is not enough."""
+
+from collections.abc import Callable, Iterator
+
+from reviewer.analysis.findings import bindings, firewalls, policies, workloads
+from reviewer.analysis.findings.resources import Resource, Surroundings
+from reviewer.analysis.findings.sentences import Wording
+from reviewer.wording import listed
+
+# Each yields a sentence for every danger that it finds.
+Check = Callable[[Resource, Surroundings, Wording], Iterator[str]]
+
+
+def still_named(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    """Serves every type, known or not: what stays still holds the id of what is destroyed."""
+    left = [mention for mention in around.users_of(resource) if mention.stays and not around.is_created_again(mention)]
+    if left:
+        users = list({mention.user.address: mention for mention in left}.values())
+        places = [f"{wording.addresses([each.user.address])} ({wording.plain(each.path)})" for each in users]
+        yield f"It is destroyed, but {listed(places, 3)} still {'names' if len(users) == 1 else 'name'} it."
+
+
+CHECKS: dict[str, Check] = {
+    "still_named": still_named,
+    "firewall_opens": firewalls.opens,
+    "firewall_cuts_traffic": firewalls.cuts_traffic,
+    "firewall_cuts_administration": firewalls.cuts_administration,
+    "policy_widens": policies.widens,
+    "policy_denies_broadly": policies.denies_broadly,
+    "policy_drops_principal": policies.drops_principal,
+    "policy_drops_service": policies.drops_service,
+    "binding_drops_member": bindings.drops_member,
+    "binding_grants_power": bindings.grants_power,
+    "service_loses_pods": workloads.service_loses_pods,
+    "probe_misses_port": workloads.probe_misses_port,
+    "ingress_misses_service": workloads.ingress_misses_service,
+}

@@ -1,0 +1,178 @@
+"""The resource that a rule looks at, and the rest of the plan around it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, TypeVar
+
+from reviewer.analysis.changes import read_sides
+from reviewer.analysis.findings.knowledge import Event, Neighbour
+from reviewer.analysis.findings.manifests import MANIFEST_TYPES, restated, table_type
+from reviewer.analysis.findings.values import holds_for, values_at
+from reviewer.analysis.marks import PENDING, canonical, is_empty
+from reviewer.analysis.matching import match_elements
+from reviewer.analysis.mentions import Mention, Mentions, Names
+from reviewer.planfile.document import PlanDocument, ResourceChange
+
+T = TypeVar("T")
+
+_EVENTS: dict[tuple[str, ...], tuple[Event, ...]] = {
+    ("create",): ("create",),
+    ("forget", "create"): ("create",),
+    ("create", "forget"): ("create",),
+    ("update",): ("update",),
+    ("delete",): ("destroy",),
+    ("create", "delete"): ("replace",),
+    ("delete", "create"): ("replace", "recreate"),
+}
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A resource, or one of its blocks, as the tables see it. The side on which it does not exist is empty."""
+
+    address: str  # not redacted
+    type: str
+    events: tuple[Event, ...]
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+    @classmethod
+    def of(cls, planned: ResourceChange, before: dict[str, Any], after: dict[str, Any]) -> "Resource":
+        events = _EVENTS.get(planned.change.actions, ())
+        if "create" in events:
+            before = {}
+        elif planned.change.actions == ("forget",):  # the real object stays as it is
+            after = before
+        sides = restated(planned.type, before), restated(planned.type, after)
+        return cls(planned.address, table_type(planned.type, *sides, before, after), events, *sides)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """As it will be or, if it goes, as it was."""
+        return self.after or self.before
+
+    def blocks(self, path: str, key: list[str]) -> Iterator["Resource"]:
+        """Each block at the path as a resource of its own, which inherits the attributes around it."""
+        if not path:
+            yield self
+            return
+        old, new = values_at(self.before, path), values_at(self.after, path)
+        if any(type(block) is not dict for block in old + new):
+            return
+        pairs = _pair_by_key(old, new, key) if key else match_elements(old, new)
+        for index, block in enumerate(new):
+            if index in pairs:
+                yield replace(
+                    self, events=("update",), before=self.before | old[pairs[index]], after=self.after | block
+                )
+            else:
+                yield replace(self, events=("create",), before={}, after=self.after | block)
+        for index in sorted({*range(len(old))} - {*pairs.values()}):
+            yield replace(self, events=("destroy",), before=self.before | old[index], after={})
+
+
+def _pair_by_key(old: list[Any], new: list[Any], key: list[str]) -> dict[int, int]:
+    def identity(block: Any) -> bytes:
+        return canonical([[value for value in values_at(block, path) if not is_empty(value)] for path in key])
+
+    old_index = {identity(block): index for index, block in enumerate(old)}
+    pairs = {index: old_index[name] for index, block in enumerate(new) if (name := identity(block)) in old_index}
+    # Of several old blocks with one identity, none is gone while the identity is left.
+    return pairs if len(old_index) == len(old) else match_elements(old, new)
+
+
+class Surroundings:
+    """Every managed resource of the plan, changed or not. Each is parsed only once a rule asks for its type."""
+
+    def __init__(self, document: PlanDocument, mentions: Mentions) -> None:
+        self._document = document
+        self._mentions = mentions
+        self._remembered: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """Keeps a result that many resources of one plan will ask for."""
+        if key not in self._remembered:
+            self._remembered[key] = work_out()
+        result: T = self._remembered[key]
+        return result
+
+    def of_types(self, *patterns: str) -> list[Resource]:
+        def find() -> list[Resource]:
+            names = [name for name in self._by_type if any(fnmatchcase(name, pattern) for pattern in patterns)]
+            return [_read(planned) for name in names for planned in self._by_type[name]]
+
+        return self.once(patterns, find)
+
+    @cached_property
+    def _by_type(self) -> dict[str, list[ResourceChange]]:
+        by_type = defaultdict(list)
+        for planned in self._document.resource_changes:
+            if planned.mode == "managed" and not planned.deposed:
+                name = _read(planned).type if planned.type in MANIFEST_TYPES else table_type(planned.type)
+                by_type[name].append(planned)
+        return by_type
+
+    def has(self, wanted: Neighbour, resource: Resource) -> bool:
+        """Whether the resource has such a neighbour. A value that is not known yet may agree with anything."""
+        types = wanted.types or [resource.type]
+        candidates = self.once((id(wanted), *types), lambda: _Candidates(wanted, self.of_types(*types)))
+        return any(address != resource.address for address in candidates.agreeing_with(resource))
+
+    def comes_with_parent(self, resource: Resource, paths: list[str]) -> bool:
+        values = [(path, value) for path in paths for value in values_at(resource.after, path)]
+        return any(value is PENDING or self._names_of("create").owners(path, value) for path, value in values)
+
+    def goes_with_parent(self, resource: Resource, paths: list[str]) -> bool:
+        """Without `paths`, any attribute may name the parent."""
+        values = [(path, value) for path in paths or resource.before for value in values_at(resource.before, path)]
+        return any(self._names_of("delete").owners(path, value) - {resource.address} for path, value in values)
+
+    def _names_of(self, action: str) -> Names:
+        changes = self._document.resource_changes
+        return self.once(action, lambda: Names(each for each in changes if each.change.actions == (action,)))
+
+    def users_of(self, resource: Resource) -> list[Mention]:
+        """The resources that stay, and whose settings name this one, which is destroyed or replaced."""
+        going = (each for each in self._document.resource_changes if "delete" in each.change.actions)
+        return self.once("users", lambda: self._mentions.of(going)).get(resource.address, [])
+
+    def is_destroyed(self, unique_id: str) -> bool:
+        return bool(self._names_of("delete").owners("", unique_id))
+
+    def is_created_again(self, mention: Mention) -> bool:
+        return bool(self._names_of("create").owners(mention.path, mention.name))
+
+
+def _read(planned: ResourceChange) -> Resource:
+    sides = read_sides(planned.change)
+    return Resource.of(planned, sides.before, sides.after)
+
+
+class _Candidates:
+    """The resources that could be a certain kind of neighbour, indexed by the attributes that must agree."""
+
+    def __init__(self, wanted: Neighbour, resources: Iterable[Resource]) -> None:
+        self._paths = [(same.partition("=")[0], same.rpartition("=")[2]) for same in wanted.same]
+        self._all: set[str] = set()
+        self._by_value: dict[tuple[str, Any], set[str]] = defaultdict(set)
+        for other in resources:
+            if other.after and ("create" in other.events or not wanted.new) and holds_for(other.after, wanted.where):
+                self._all.add(other.address)
+                for _, path in self._paths:
+                    for value in _comparable(other.after, path):
+                        self._by_value[path, value].add(other.address)
+
+    def agreeing_with(self, resource: Resource) -> set[str]:
+        found = self._all
+        for own_path, path in self._paths:
+            values = [*_comparable(resource.values, own_path), PENDING]
+            found = found & set().union(*(self._by_value.get((path, value), ()) for value in values))
+        return found
+
+
+def _comparable(attributes: dict[str, Any], path: str) -> list[Any]:
+    values = [value for value in values_at(attributes, path) if not is_empty(value)]
+    return [value if value is PENDING else str(value).lower() for value in values] or [None]

@@ -1,0 +1,162 @@
+"""Decides whether a change meets a rule from the tables, and says so in a sentence."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from fnmatch import filter as matching
+from typing import Any, NamedTuple
+
+from reviewer.analysis.findings.checks import CHECKS
+from reviewer.analysis.findings.knowledge import Rule
+from reviewer.analysis.findings.resources import Resource, Surroundings
+from reviewer.analysis.findings.sentences import Wording, fits_a_sentence, placeholders
+from reviewer.analysis.findings.values import holds_for, is_among, is_set, number_of, values_at
+from reviewer.analysis.marks import PENDING
+
+
+class Verdict(NamedTuple):
+    sentence: str
+    paths: frozenset[str]  # the attributes that it is about; "" is the resource as a whole
+
+
+class Judge:
+    def __init__(self, surroundings: Surroundings, wording: Wording) -> None:
+        self._surroundings = surroundings
+        self._wording = wording
+
+    def verdicts(self, rule: Rule, resource: Resource) -> Iterator[Verdict]:
+        for path in rule.blocks_in(resource.type):
+            for part in resource.blocks(path, rule.key):
+                if any(event in rule.on for event in part.events) and holds_for(part.values, rule.where, rule.unless):
+                    found = list(self._verdicts(rule, part))
+                    if found and self._suits_surroundings(rule, part):
+                        yield from found
+
+    def _verdicts(self, rule: Rule, resource: Resource) -> Iterator[Verdict]:
+        if not holds_for(resource.before, rule.where_before):
+            return
+        if rule.check:
+            for sentence in CHECKS[rule.check](resource, self._surroundings, self._wording):
+                yield Verdict(sentence, frozenset([sentence]))
+            return
+        if rule.paths:
+            causes = {path: cause for path in paths_in(rule, resource) if (cause := self._cause(rule, path, resource))}
+            if not causes:
+                return
+        elif "update" in resource.events:
+            causes = self._how_it_starts(rule, resource)
+            if not causes:
+                return
+        else:
+            causes = {}
+        said = placeholders(rule.says) if not resource.before else []
+        unsaid = "; ".join(cause for path, cause in causes.items() if path not in said)
+        sentence = self._wording.filled(rule.says, resource)
+        yield Verdict(f"{sentence} ({unsaid})." if unsaid else f"{sentence}.", frozenset(causes or [""]))
+
+    def _suits_surroundings(self, rule: Rule, resource: Resource) -> bool:
+        around = self._surroundings
+        if not resource.after and around.goes_with_parent(resource, rule.part_of):
+            return False
+        if not resource.before and around.comes_with_parent(resource, rule.part_of):
+            return False
+        if rule.in_use and not around.users_of(resource):
+            return False
+        if rule.beside and not any(around.has(neighbour, resource) for neighbour in rule.beside):
+            return False
+        return not any(around.has(neighbour, resource) for neighbour in rule.unless_beside)
+
+    def _how_it_starts(self, rule: Rule, resource: Resource) -> dict[str, str]:
+        """The edits through which an update comes to meet the rule's conditions."""
+        if holds_for(resource.before, rule.where, rule.unless):
+            return {}
+        sides = {path: _sides(resource, path) for path in (*rule.where, *rule.unless)}
+        if any(PENDING in new for old, new in sides.values() if old != new):
+            return {}
+        return {path: self._edit(rule, path, old, new) for path, (old, new) in sides.items() if _set(old) != _set(new)}
+
+    def _cause(self, rule: Rule, path: str, resource: Resource) -> str:
+        """How the attribute moves, or "" unless that is in the rule's direction."""
+        old, new = _sides(resource, path)
+        if PENDING in old:
+            return ""
+        if rule.becomes:
+            already = _lowered(old) if holds_for(resource.before, rule.where, rule.unless) else set()
+            gained = [value for value in new if is_among(value, rule.becomes) and str(value).lower() not in already]
+            if not gained or (rule.order and old and not _moves_up(rule, old, new)):
+                return ""
+            if len(old) == len(new) == 1 and old != new:
+                return self._edit(rule, path, old, new)
+            return f"{self._wording.plain(path)}: {self._wording.values(gained)}"
+        if not old and 0 in rule.forever and _has_parent_block(resource.before, path):
+            old = [0]  # a limit that was not set
+        if PENDING in new or not old:
+            return ""
+        if rule.loses:
+            kept = _lowered(new)
+            if rule.unless_swapped and kept - _lowered(old) - {""}:
+                return ""
+            lost = [value for value in old if is_among(value, rule.loses) and str(value).lower() not in kept]
+            return f"{self._wording.plain(path)} loses {self._wording.values(lost)}" if lost else ""
+        return self._edit(rule, path, old, new) if _moves(rule, old, new) else ""
+
+    def _edit(self, rule: Rule, path: str, old: list[Any], new: list[Any]) -> str:
+        name = self._wording.plain(path)
+        if not all(map(fits_a_sentence, old + new)):
+            return f"{name} {'changes' if _set(old) and _set(new) else 'is added' if _set(new) else 'is removed'}"
+        if len(old) == len(new) == 1:
+            limits = [None if is_among(value, rule.forever) else value for value in old + new]
+            if durations := self._wording.durations(path, *limits):
+                return f"{name}: {durations}"
+        return f"{name}: {self._wording.values(old)} → {self._wording.values(new)}"
+
+
+def paths_in(rule: Rule, resource: Resource) -> Iterator[str]:
+    """The rule's paths, with the attributes that match each pattern in its place."""
+    for path in rule.paths:
+        yield from matching(resource.before | resource.after, path) if "*" in path else [path]
+
+
+def _sides(resource: Resource, path: str) -> tuple[list[Any], list[Any]]:
+    return values_at(resource.before, path), values_at(resource.after, path)
+
+
+def _has_parent_block(attributes: dict[str, Any], path: str) -> bool:
+    return bool(values_at(attributes, path.rpartition(".")[0])) and bool(attributes)
+
+
+def _set(values: list[Any]) -> list[Any]:
+    return list(filter(is_set, values))
+
+
+def _lowered(values: list[Any]) -> set[str]:
+    return {str(value).lower() for value in values}
+
+
+def _moves(rule: Rule, old: list[Any], new: list[Any]) -> bool:
+    if rule.was:
+        had, has = (sum(is_among(value, rule.was) for value in side) for side in (old, new))
+        # Removing one of several blocks does not weaken those that stay.
+        return had > has and (len(new) >= len(old) or has == 0)
+    if rule.cleared:
+        return bool(_set(old)) and not _set(new)
+    if rule.changes:
+        return bool(_set(old) and _set(new)) and _lowered(old) != _lowered(new)
+    if rule.shortens:
+        return any(str(was).startswith(str(now)) for was in _set(old) for now in new or [""] if now not in old)
+    if rule.order:
+        return _moves_up(rule, old, new)
+    higher, lower = _numbers(rule, old), _numbers(rule, new)
+    if len(higher) != len(lower):
+        higher, lower = higher[-1:], lower[-1:]
+    return any(low < high and low * rule.factor <= high for high, low in zip(higher, lower, strict=False))
+
+
+def _moves_up(rule: Rule, old: list[Any], new: list[Any]) -> bool:
+    was, now = ([i for i, step in enumerate(rule.order) for v in side if is_among(v, [step])] for side in (old, new))
+    return bool(was and now) and min(now) < min(was)
+
+
+def _numbers(rule: Rule, values: list[Any]) -> list[Decimal]:
+    amounts = (value for value in values if not is_among(value, rule.except_values))
+    numbers = (Decimal("Infinity") if is_among(value, rule.forever) else number_of(value) for value in amounts)
+    return sorted(number for number in numbers if number is not None)

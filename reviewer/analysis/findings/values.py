@@ -1,0 +1,96 @@
+"""Looks values up by path, and tests them against the conditions in the tables."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from typing import Any
+
+from reviewer.analysis.embedded import parse_json_or_yaml
+from reviewer.analysis.marks import PENDING, Secret, is_empty
+
+Values = list[str | bool | int]
+Condition = dict[str, Values]
+
+NOT_SET, SET = "", "?*"
+
+_QUANTITY = re.compile(r"(?:PT?)?(-?\d{1,20}(?:\.\d{1,20})?)([smhdSHDWMY]?|[KMGT]i)")
+_DAY = 86400
+SECONDS = {"s": 1, "S": 1, "m": 60, "h": 3600, "H": 3600, "d": _DAY, "D": _DAY, "W": 7 * _DAY}
+SECONDS |= {"M": 30 * _DAY, "Y": 365 * _DAY}
+_MULTIPLES = SECONDS | {"": 1, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+
+
+def values_at(value: Any, path: str) -> list[Any]:
+    """Every value at a dotted path, through lists and through JSON or YAML in strings.
+
+    Unknown and secret values are `PENDING`.
+    """
+    return list(_values_at(value, path))
+
+
+def _values_at(value: Any, path: str) -> Iterator[Any]:
+    kind = type(value)
+    if kind is list:
+        for item in value:
+            yield from _values_at(item, path)
+    elif value is PENDING or kind is Secret:
+        yield PENDING
+    elif not path:
+        if value is not None:
+            yield value
+    elif kind is dict:
+        name, _, rest = (path, "", "") if path in value else path.partition(".")  # a map's key may have dots
+        if value.get(name) != {}:  # an empty map is not set, whereas an empty block in a list is
+            yield from _values_at(value.get(name), rest)
+    elif kind is str and value:
+        yield from _values_at(parse_json_or_yaml(value), path)
+
+
+def texts_at(value: Any, *paths: str) -> list[str]:
+    """The known strings at the paths, without empty ones."""
+    return [item for path in paths for item in values_at(value, path) if item and type(item) is str]
+
+
+def is_set(value: Any) -> bool:
+    """For what `values_at` returns."""
+    return type(value) is dict or not is_empty(value)
+
+
+def number_of(value: Any) -> Decimal | None:
+    """Also reads durations such as "604800s" and "P4W" in seconds, and sizes such as "2Gi" in bytes."""
+    match = _QUANTITY.fullmatch(str(value))
+    return Decimal(match[1]) * _MULTIPLES[match[2]] if match else None
+
+
+def is_among(value: Any, wanted: Values) -> bool:
+    """Ignores case, and takes "true" for true. An unknown value is among nothing."""
+    if value is PENDING:
+        return False
+    if type(value) is dict:  # a map is matched entry by entry, as "key: value"
+        return SET in wanted or any(is_among(f"{key}: {item}", wanted) for key, item in value.items())
+    return any(_matches(value, str(pattern).lower()) for pattern in wanted)
+
+
+def _matches(value: Any, pattern: str) -> bool:
+    if pattern == SET:
+        return not is_empty(value)
+    if pattern.startswith(("<", ">")):
+        number, limit = number_of(value), Decimal(pattern[1:])
+        return number is not None and (number < limit if pattern[0] == "<" else number > limit)
+    text = str(value).lower()
+    return fnmatchcase(text, pattern) if "*" in pattern and pattern != "*" else text == pattern
+
+
+def holds_for(attributes: Any, where: Condition, unless: Condition | None = None) -> bool:
+    """Whether every condition in `where` is met, and none in `unless`."""
+    if unless and any(_is_met(attributes, path, wanted) for path, wanted in unless.items()):
+        return False
+    return all(_is_met(attributes, path, wanted) for path, wanted in where.items())
+
+
+def _is_met(attributes: Any, path: str, wanted: Values) -> bool:
+    values = values_at(attributes, path)
+    if NOT_SET in wanted and not any(map(is_set, values)):
+        return True
+    return any(is_among(value, wanted) for value in values if value != "")

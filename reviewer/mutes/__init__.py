@@ -1,0 +1,1 @@
+"""Findings that an admin has muted for some stacks."""
