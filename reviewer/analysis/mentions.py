@@ -11,7 +11,7 @@ from reviewer.planfile.document import PlanDocument, ResourceChange, decode
 
 _ADDRESSES = ("arn", "self_link")
 _IDS = ("id", *_ADDRESSES, "email", "member", "principal_id", "dns_name", "invoke_arn", "repository_url")
-_NAMES = ("name", "bucket", "identifier", "function_name", "metadata.name")
+NAMES = ("name", "bucket", "identifier", "function_name", "metadata.name")
 _SHORTEST_UNIQUE_ID = 12
 _LAST_WORD = re.compile(r"([a-z]+)(?:_v\d)?$")
 
@@ -34,8 +34,8 @@ class Names:
             values = decode(change.after if change.actions == ("create",) else change.before)
             if resource.mode == "managed" and not resource.deposed and type(values) is dict and _has_own_id(values):
                 word = match[1] if (match := _LAST_WORD.search(resource.type)) else resource.type
-                for path, text in strings_in({name: values.get(name) for name in (*_IDS, *_NAMES, "metadata")}):
-                    if path in _IDS or path in _NAMES:
+                for path, text in strings_in({name: values.get(name) for name in (*_IDS, *NAMES, "metadata")}):
+                    if path in _IDS or path in NAMES:
                         is_unique = path in _IDS and len(text) >= _SHORTEST_UNIQUE_ID and text != values.get("name")
                         self._owners[text].append((resource.address, "" if is_unique else word))
 

@@ -93,6 +93,8 @@ def grants_power(resource: Resource, around: Surroundings, wording: Wording) -> 
         elif is_wide and is_among(grant.role, _POWERFUL):
             if grant.role == "roles/owner" or Grant("roles/editor", grant.member, False) not in old:
                 yield f"{member} gets {role} on {scope}."
+        elif grant.role.endswith("TokenCreator") and grant.member.startswith(("user:", "group:", "domain:")):
+            yield f"{member} gets {role} on {scope}, and so can act as that account."
         elif grant.member.startswith("domain:") and not is_among(grant.role, ["*viewer", "*browser", "roles/iap.*"]):
             yield f"Everyone in {member} gets {role} on {scope}."
 

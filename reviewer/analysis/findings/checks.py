@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from reviewer.analysis.findings import bindings, firewalls, policies, workloads
 from reviewer.analysis.findings.resources import Resource, Surroundings
 from reviewer.analysis.findings.sentences import Wording
+from reviewer.analysis.findings.values import texts_at
+from reviewer.analysis.mentions import NAMES
 from reviewer.wording import listed
 
 # Each yields a sentence for every danger that it finds.
@@ -12,12 +14,20 @@ Check = Callable[[Resource, Surroundings, Wording], Iterator[str]]
 
 
 def still_named(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
-    """Serves every type, known or not: what stays still holds the id of what is destroyed."""
+    """Serves every type, known or not: what stays still holds the id of what is destroyed, or its former name."""
     left = [mention for mention in around.users_of(resource) if mention.stays and not around.is_created_again(mention)]
+    if resource.after:  # a replacement
+        gone = [old for path in NAMES for old in texts_at(resource.before, path) if _is_renamed(resource, path)]
+        left = [mention for mention in left if mention.name.rpartition("/")[2] in gone]
     if left:
         users = list({mention.user.address: mention for mention in left}.values())
         places = [f"{wording.addresses([each.user.address])} ({wording.plain(each.path)})" for each in users]
-        yield f"It is destroyed, but {listed(places, 3)} still {'names' if len(users) == 1 else 'name'} it."
+        fate = "gets another name" if resource.after else "is destroyed"
+        yield f"It {fate}, but {listed(places, 3)} still {'names' if len(users) == 1 else 'name'} it."
+
+
+def _is_renamed(resource: Resource, path: str) -> bool:
+    return texts_at(resource.after, path) not in ([], texts_at(resource.before, path))
 
 
 CHECKS: dict[str, Check] = {
@@ -32,6 +42,7 @@ CHECKS: dict[str, Check] = {
     "binding_drops_member": bindings.drops_member,
     "binding_grants_power": bindings.grants_power,
     "service_loses_pods": workloads.service_loses_pods,
+    "key_still_read": workloads.key_still_read,
     "probe_misses_port": workloads.probe_misses_port,
     "ingress_misses_service": workloads.ingress_misses_service,
 }

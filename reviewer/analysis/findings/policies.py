@@ -24,8 +24,10 @@ _ESSENTIAL = (
     "sqs:ReceiveMessage", "sns:Publish", "secretsmanager:GetSecretValue", "ecr:BatchGetImage", "execute-api:Invoke",
     "sts:AssumeRole", "es:ESHttpGet", "dynamodb:GetItem", "elasticfilesystem:ClientMount", "ec2:DescribeInstances",
 )  # fmt: skip
-# A Deny on one of these conditions only makes callers use a safer form of the same request.
-_HYGIENE = re.compile(r"securetransport|tlsversion|x-amz-|signatureage|signatureversion|authtype|tag", re.IGNORECASE)
+# A Deny on one of these conditions only stops outsiders, or an unsafe form of a request.
+_HYGIENE = re.compile(
+    r"securetransport|tlsversion|x-amz-|signatureage|signatureversion|authtype|tag|principalorg", re.IGNORECASE
+)
 # These policies only limit what others grant, so "*" in them is the usual starting point.
 _LIMITING_TYPES = ("aws_organizations_policy", "aws_vpc_endpoint", "aws_vpc_endpoint_policy")
 
@@ -118,10 +120,11 @@ def _trusts_more(statement: Statement, grants: list[Statement], resource: Resour
     """Another account is let in, or a condition on the callers goes."""
     known = [name for earlier in grants for name in (*earlier.principals, *earlier.resources)]
     known += [*texts_at(resource.before, "arn"), *statement.resources]
-    accounts = set(map(_account_of, known))
+    accounts = set(map(_account_of, known)) - {""}
     strangers = [name for name in statement.principals if _account_of(name) not in {*accounts, ""}]
-    if grants and strangers:
-        return f"lets another account, {wording.values(strangers)}, call {_actions(statement, wording)}"
+    # With no account to compare with, a single role is most likely the owner's own.
+    if grants and (strangers := [name for name in strangers if accounts or name.endswith(":root")]):
+        return f"trusts another account: {wording.values(strangers)} may call {_actions(statement, wording)}"
     is_federated = "sts:AssumeRoleWithWebIdentity" in statement.actions
     alike = [e for e in grants if {*e.principals} >= {*statement.principals} and any(map(e.covers, statement.actions))]
     if not alike:
@@ -230,5 +233,6 @@ def drops_service(resource: Resource, around: Surroundings, wording: Wording) ->
         kept = {action.lower().partition(":")[0] for statement in grants for action in statement.actions}
         actions = [action for statement in _allowing(old) if not statement.principals for action in statement.actions]
         lost = [action for action in actions if action.lower().partition(":")[0] not in {*kept, "*", "iam"}]
+        lost = [action for action in lost if not action.endswith(":*")]  # such a grant was rarely made for a need
         if lost:
             yield f"Whoever has this policy loses all access to a service: {wording.values(lost)} is no longer allowed."

@@ -5,7 +5,7 @@ from typing import Any
 
 from reviewer.analysis.findings.resources import Resource, Surroundings
 from reviewer.analysis.findings.sentences import Wording
-from reviewer.analysis.findings.values import texts_at, values_at
+from reviewer.analysis.findings.values import holds_for, texts_at, values_at
 from reviewer.analysis.marks import PENDING
 
 _WORKLOADS = tuple(f"kubernetes_{kind}" for kind in ("deployment", "stateful_set", "daemon_set", "pod", "rollout"))
@@ -90,6 +90,20 @@ def probe_misses_port(resource: Resource, around: Surroundings, wording: Wording
     if ports := missed(resource.after) - missed(resource.before):
         named = wording.values(sorted(ports))
         yield f"A probe checks port {named}, which no container declares, so the pods may never be ready."
+
+
+def key_still_read(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
+    """The resource is a ConfigMap or a Secret."""
+    old, new = (side.get("data") or {} for side in (resource.before, resource.after))
+    if type(old) is not dict or type(new) is not dict or not (gone := old.keys() - new.keys()):
+        return
+    references = f"spec.container.env.value_from.{resource.type.removeprefix('kubernetes_')}_key_ref"
+    for workload in _in_namespace(resource, around, _WORKLOADS):
+        for reference in values_at(_pod(workload.after), references):
+            is_this = texts_at(reference, "name") == texts_at(resource.after, "metadata.name")
+            if is_this and holds_for(reference, {"optional": ["", False]}) and gone & {*texts_at(reference, "key")}:
+                key, reader = wording.values(texts_at(reference, "key")), wording.addresses([workload.address])
+                yield f"The key {key} is removed, but {reader} reads it, so its new pods cannot start."
 
 
 def ingress_misses_service(resource: Resource, around: Surroundings, wording: Wording) -> Iterator[str]:
