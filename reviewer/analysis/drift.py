@@ -140,10 +140,10 @@ def _alike(first: Any, second: Any) -> bool:
     return _content(first) == _content(second)
 
 
-def _unordered(value: Any) -> Any:
+def unordered(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _unordered(item) for key, item in value.items()}
-    return sorted(map(_unordered, value), key=canonical) if type(value) is list else value
+        return {key: unordered(item) for key, item in value.items()}
+    return sorted(map(unordered, value), key=canonical) if type(value) is list else value
 
 
 def _noise(resource_type: str, path: Path, was: Any, now: Any, applied: dict[str, Any], *, overwritten: bool) -> str:
@@ -154,7 +154,7 @@ def _noise(resource_type: str, path: Path, was: Any, now: Any, applied: dict[str
     merged = _MERGED.get(str(path[0])) if len(path) == 2 and is_empty(was) else None
     if merged and equal(_member(applied.get(merged), str(path[1])), now):
         return f"echoed from {merged}"
-    if not overwritten and equal(_unordered(_without_unset(was)), _unordered(_without_unset(now))):
+    if not overwritten and equal(unordered(_without_unset(was)), unordered(_without_unset(now))):
         return "order only"
     return ""
 

@@ -1,60 +1,38 @@
-"""Compares the approved plan with a second plan made just now, naming attributes and never their values."""
+"""Asks one question of a second plan, made just now: would the approved plan still do what the reviewer read?"""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from reviewer.analysis.volatile import moves_by_itself
-from reviewer.engine.states import Instance, State, unlike_instances, with_deposed
-from reviewer.patterns import matches
+import msgspec
+
+from reviewer.analysis.changes import without_keys
+from reviewer.analysis.configuration import resource_blocks, section
+from reviewer.analysis.diff import parse_embedded
+from reviewer.analysis.drift import unordered
+from reviewer.analysis.marks import PENDING, Secret, canonical, masks_of, revealed
+from reviewer.engine.change_pair import IN_PLACE, ChangePair, Found, overlap
+from reviewer.engine.ignoring import Path, ignored_because, lives_in_the_checkout
 from reviewer.planfile.document import PlanDocument, ResourceChange, ValueChange, decode
+from reviewer.planfile.states import State, unlike_instances, with_deposed
 
 Scope = Literal["all", "touched", "off"]
-Path = tuple[str | int, ...]
 
-_ABSENT = object()
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-_TIME_FIELDS = ("%Y", "%y", "%m", "%d", "%H", "%I", "%M", "%S")
-
-
-@dataclass(frozen=True)
-class Difference:
-    address: str
-    what: str
-    ignored_because: str = ""
-
-
-def differences(one: Any, other: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
-    """Where two parsed JSON values differ."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for key in one | other:
-            yield from differences(one.get(key, _ABSENT), other.get(key, _ABSENT), (*path, key))
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for index, pair in enumerate(zip(one, other, strict=True)):
-            yield from differences(pair[0], pair[1], (*path, index))
-    elif one != other or isinstance(one, bool) != isinstance(other, bool):
-        yield path, one, other
-
-
-def same(one: Any, other: Any) -> bool:
-    return next(differences(one, other), None) is None
+NOT_EDITED = "neither plan edits it"
+_LEAVES_THE_SOURCE = {("delete",), ("forget",)}
+# The second of each pair is the first plus the provider's defaults.
+_MERGED = {"tags": ("tags_all",), "labels": ("effective_labels", "terraform_labels")}
 
 
 def edited_in_state(planned: State, current: State) -> list[str]:
-    """The addresses at which two states, both from before refresh, differ."""
+    """List the addresses at which two states, both from before refresh, differ."""
     edited = [
         address
         for address, _, one, other in unlike_instances(planned, current)
-        if not (one and other and one.status == other.status and same(_attributes(one), _attributes(other)))
+        if not (one and other and one.status == other.status and canonical(one.values) == canonical(other.values))
     ]
-    outputs = differences(planned.output_values(), current.output_values())
-    return edited + list(dict.fromkeys(f"output.{path[0]}" for path, _, _ in outputs))
-
-
-def _attributes(instance: Instance) -> dict[str, Any]:
-    return instance.attributes or instance.attributes_flat or {}
+    old, new = planned.output_values(), current.output_values()
+    return edited + [f"output.{name}" for name in old | new if canonical(old.get(name)) != canonical(new.get(name))]
 
 
 @dataclass
@@ -62,154 +40,150 @@ class Comparison:
     """Collects the differences between two plans, with the reason for each one that does not count."""
 
     approved: PlanDocument
-    scope: Scope
-    patterns: Sequence[str]
-    plan_times: tuple[str, str] | None
-    """When each plan was made, if the configuration calls `plantimestamp()`."""
-    found: list[Difference] = field(default_factory=list)
+    scope: Scope = "all"
+    patterns: Sequence[str] = ()
+    substitutions: Sequence[tuple[str, str]] = ()
+    ignore_changes: Callable[[ResourceChange], Sequence[tuple[str, ...]]] = lambda resource: ()
+    refresh_only: bool = False
+    found: list[Found] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self._changes = _managed(self.approved.resource_changes)
-        self._touched = {
-            address
-            for address, resource in self._changes.items()
-            if resource.change.actions != ("no-op",) or resource.change.importing or resource.previous_address
-        }
-        if not self._changes:
-            self._touched = set(_managed(self.approved.resource_drift))
-        self._excused: dict[str, str] = {}
-        self._reported: set[str] = set()
-        self._remote_state_changed = False
-
-    def compare_objects(self, planned: State, current: State) -> None:
-        """Compare the real objects, as each plan found them when it refreshed."""
-        for address, resource, one, other in unlike_instances(planned, current):
-            if resource.mode != "managed":
-                self._remote_state_changed |= resource.type == "terraform_remote_state" and one != other
-            elif one and other:
-                sensitive = one.sensitive_names() | other.sensitive_names()
-                for path, _, _ in differences(_attributes(one), _attributes(other)):
-                    self._add(address, _name(path, sensitive), self._excuse(address, resource.type, path))
-            else:
-                self._add(
-                    address, "changed or deleted" if one else "exists again", self._excuse(address, resource.type)
-                )
-        self._reported = {difference.address for difference in self.found if not difference.ignored_because}
-
-    def compare_changes(self, second: PlanDocument) -> None:
-        """Compare what each plan would do. Call `compare_objects` first."""
-        others = _managed(second.resource_changes)
-        pairs = [
-            (address, resource.type, self._changes.get(address), others.get(address))
-            for address, resource in (self._changes | others).items()
-            if address not in self._reported
-        ]
-        # A change that only an ignored difference calls for makes values unknown, in its dependants too.
-        knock_on = any(
-            one and other and address in self._excused and one.change.actions != other.change.actions
-            for address, _, one, other in pairs
+    def compare(self, second: PlanDocument) -> None:
+        ones, others = (
+            _changes(self.approved, second, self.refresh_only),
+            _changes(second, self.approved, self.refresh_only),
         )
-        for address, kind, one, other in pairs:
+        self._blocks = resource_blocks(self.approved)
+        self._touched = {address for address, each in ones.items() if _acts(each)}
+        if self.refresh_only:
+            self._touched = set(_managed(self.approved.resource_drift))
+        # Resources with an ignored difference, which may well change the second plan's action.
+        self._excused: dict[str, str] = {}
+        self._stopped: set[str] = set()
+        drifted = _managed(second.resource_drift)
+        unlike = []
+        for address in ones | others:
+            one, other = ones.get(address), others.get(address)
             if one and other:
-                self._compare_change(address, kind, one.change, other.change, knock_on)
+                if one.change != other.change:
+                    unlike.append(ChangePair(address, one, other))
+            elif resource := one or other:
+                gone = one and one.change.actions != ("create",) and address in drifted
+                what = "changed or deleted" if gone else "no longer planned" if one else "newly planned"
+                self._note(Found(address, "object" if gone else "input", what), resource)
+        open_pairs = [pair for pair in unlike if not self._compare_objects(pair)]
+        for pair in open_pairs:
+            self._compare_known_values(pair)
+        # A change that only an ignored difference calls for makes values unknown, in its dependants too.
+        knock_on = any(pair.address in self._excused and pair.actions_differ for pair in unlike)
+        for pair in open_pairs:
+            self._compare_what_follows(pair, knock_on)
+
+    def compare_outputs(self, second: PlanDocument) -> None:
+        for name, change in self.approved.output_changes.items():
+            again = second.output_changes.get(name)
+            if again and canonical(decode(change.after)) != canonical(decode(again.after)):
+                hidden = any(masks_of(change)) or any(masks_of(again))
+                old, new = (Secret(None, True) if hidden else decode(each.after) for each in (change, again))
+                why = ignored_because(f"output.{name}", "output", (), self.patterns)
+                self.found.append(Found(f"output.{name}", "input", "planned value", (), old, new, why))
+
+    def _compare_objects(self, pair: ChangePair) -> bool:
+        """Compare the real object, as each plan found it. Returns whether that has settled the matter."""
+        if pair.exists[0] != pair.exists[1]:
+            what = "changed or deleted" if pair.exists[0] else "exists again"
+            local = lives_in_the_checkout(pair.one.type, pair.planned.before or pair.planned.after)
+            self._note(Found(pair.address, "object", what), pair.one, "a file of the checkout" * local)
+            return True
+        for path, old, new in pair.moved:
+            if _same_document(old, new):
+                continue
+            found = Found(pair.address, "object", ".".join(map(str, path)), path, old, new)
+            if harmless := self._harmless_move(pair, path):
+                self.found.append(replace(found, ignored_because=harmless))
             else:
-                what = "no longer planned" if one else "newly planned"
-                self._add(address, what, self._excuse(address, kind))
-        # Outputs often carry values of the moment, but those taken from another stack must be current.
-        if self._remote_state_changed:
-            for name, change in self.approved.output_changes.items():
-                again = second.output_changes.get(name)
-                if again and not same(decode(change.after), decode(again.after)):
-                    self._add(f"output.{name}", "planned value", self._by_pattern(f"output.{name}", "output", ()))
+                self._note(found, pair.one)
+        return pair.address in self._stopped
 
-    def _compare_change(self, address: str, kind: str, one: ValueChange, other: ValueChange, knock_on: bool) -> None:
-        count = len(self.found)
-        if one.after != other.after:
-            unknown = decode(other.after_unknown)
-            sensitive = _marked(decode(one.after_sensitive)) | _marked(decode(other.after_sensitive))
-            for path, old, new in differences(decode(one.after), decode(other.after)):
-                why = self._excuse(address, kind, path)
-                if not why and self.plan_times and _follows_clock(old, new, *self.plan_times):
-                    why = "follows plantimestamp()"
-                if not why and (knock_on or address in self._excused) and _is_unknown(unknown, path):
-                    why = "follows from an ignored difference"
-                if path:
-                    self._add(address, f"planned {_name(path, sensitive)}", why)
-        if one.actions != other.actions and all(difference.ignored_because for difference in self.found[count:]):
-            what = f"would now {' and '.join(other.actions)}, not {' and '.join(one.actions)}"
+    def _harmless_move(self, pair: ChangePair, path: Path) -> str:
+        actions = {pair.one.change.actions, pair.other.change.actions}
+        if self.refresh_only:
+            return ""
+        if actions == {("forget",)}:
+            return "the plan only forgets it"
+        if actions <= IN_PLACE:
+            configured = section(self._blocks.get(without_keys(pair.one.address)), "expressions")
+            return "" if any(overlap(path, edit) for edit in pair.edits(configured)) else NOT_EDITED
+        ignored = [
+            (name, *rest) for first, *rest in self.ignore_changes(pair.one) for name in (first, *_MERGED.get(first, ()))
+        ]
+        return "under ignore_changes" if any(tuple(map(str, path[: len(each)])) == each for each in ignored) else ""
+
+    def _compare_known_values(self, pair: ChangePair) -> None:
+        for path, old, new in pair.replanned:
+            if revealed(new) is not PENDING and not pair.is_carried_over(path):
+                supplied = "from the planning machine" * self._is_supplied(revealed(old), revealed(new))
+                if supplied or not (pair.actions_differ and not revealed(new)):
+                    self._note(pair.planned_value(path, old, new), pair.one, supplied)
+
+    def _compare_what_follows(self, pair: ChangePair, knock_on: bool) -> None:
+        """Compare the values that the second plan no longer knows, and then the actions."""
+        follows = "follows from an ignored difference" * (knock_on or pair.address in self._excused)
+        for path, old, new in pair.replanned:
+            lost = revealed(new) is PENDING or (pair.actions_differ and not revealed(new))
+            if lost and not pair.is_carried_over(path) and pair.other.change.actions not in _LEAVES_THE_SOURCE:
+                self._note(pair.planned_value(path, old, new), pair.one, follows)
+        if pair.actions_differ and pair.address not in self._stopped:
+            one, other = pair.one.change.actions, pair.other.change.actions
             # An ignored value can call for an update or a replacement, but never takes a resource out of the source.
-            follows = "" if {("delete",), ("forget",)} & {one.actions, other.actions} else self._excused.get(address)
-            self._add(address, what, follows or self._excuse(address, kind))
+            why = "" if _LEAVES_THE_SOURCE & {one, other} else self._excused.get(pair.address, "")
+            self._note(
+                Found(pair.address, "input", f"would now {' and '.join(other)}, not {' and '.join(one)}"), pair.one, why
+            )
 
-    def _add(self, address: str, what: str, ignored_because: str) -> None:
-        self.found.append(Difference(address, what, ignored_because))
-        if ignored_because:
-            self._excused.setdefault(address, ignored_because)
+    def _is_supplied(self, old: Any, new: Any) -> bool:
+        if not (isinstance(old, str) and isinstance(new, str)):
+            return False
+        everywhere = new
+        for got, planned in self.substitutions:
+            if new.replace(got, planned) == old:
+                return True
+            everywhere = everywhere.replace(got, planned)
+        return everywhere == old
 
-    def _excuse(self, address: str, kind: str, path: Path = ()) -> str:
-        if self.scope == "touched" and address not in self._touched:
-            return "the plan does not touch it"
-        names = [step for step in path if isinstance(step, str)]
-        if moves_by_itself(kind, names):
-            return "moves by itself"
-        return self._by_pattern(address, kind, path)
-
-    def _by_pattern(self, address: str, kind: str, path: Path) -> str:
-        attributes = [".".join(map(str, path[:length])) for length in range(1, len(path) + 1)]
-        owners = {address, re.sub(r'\[(\d+|"(?:[^"\\]|\\.)*")\]$', "", address), kind}
-        names = [*owners, *attributes, *(f"{owner}.{attribute}" for owner in owners for attribute in attributes)]
-        for pattern in self.patterns:
-            if any(matches(name, [pattern]) for name in names):
-                return f"matches {pattern}"
-        return ""
+    def _note(self, found: Found, resource: ResourceChange, why: str = "") -> None:
+        if self.scope == "touched" and found.address not in self._touched:
+            why = "the plan does not touch it"
+        why = ignored_because(found.address, resource.type, found.path, self.patterns) or why
+        self.found.append(replace(found, ignored_because=why))
+        if why:
+            self._excused.setdefault(found.address, why)
+        else:
+            self._stopped.add(found.address)
 
 
 def _managed(changes: list[ResourceChange]) -> dict[str, ResourceChange]:
     return {with_deposed(change.address, change.deposed): change for change in changes if change.mode == "managed"}
 
 
-def _name(path: Path, sensitive: set[str]) -> str:
-    # The keys of a sensitive map are part of the secret.
-    return ".".join(map(str, path[:1] if path and path[0] in sensitive else path))
+def _changes(plan: PlanDocument, other: PlanDocument, refresh_only: bool) -> dict[str, ResourceChange]:
+    """A refresh-only plan lists no changes, so it gets one that leaves each object as that plan found it."""
+    if not refresh_only:
+        return _managed(plan.resource_changes)
+    own = _managed(plan.resource_drift)
+    found = {}
+    for address, resource in (_managed(other.resource_drift) | own).items():
+        drift = resource.change
+        real, mask = (drift.after, drift.after_sensitive) if address in own else (drift.before, drift.before_sensitive)
+        change = ValueChange(("no-op",), real, real, before_sensitive=mask, after_sensitive=mask)
+        found[address] = msgspec.structs.replace(resource, change=change)
+    return found
 
 
-def _has_mark(mask: Any) -> bool:
-    if isinstance(mask, dict | list):
-        return any(map(_has_mark, mask.values() if isinstance(mask, dict) else mask))
-    return mask is True
+def _acts(resource: ResourceChange) -> bool:
+    return resource.change.actions != ("no-op",) or bool(resource.change.importing or resource.previous_address)
 
 
-def _marked(mask: Any) -> set[str]:
-    return {name for name, item in mask.items() if _has_mark(item)} if isinstance(mask, dict) else set()
-
-
-def _is_unknown(mask: Any, path: Path) -> bool:
-    for step in path:
-        if isinstance(mask, dict):
-            mask = mask.get(step)
-        elif isinstance(mask, list) and isinstance(step, int) and step < len(mask):
-            mask = mask[step]
-    return mask is True
-
-
-def _follows_clock(old: Any, new: Any, then: str, now: str) -> bool:
-    """Whether two texts differ only as the two plans' times do, directly or through `timeadd` or `formatdate`."""
-    if not isinstance(old, str) or not isinstance(new, str):
-        return False
-    try:
-        first, second = datetime.fromisoformat(then), datetime.fromisoformat(now)
-        if _TIME.sub(lambda m: f"{datetime.fromisoformat(m[0]) + (second - first):%Y-%m-%dT%H:%M:%SZ}", old) == new:
-            return True
-    except (ValueError, OverflowError):
-        return False
-    fields = [(first.strftime(code), second.strftime(code)) for code in _TIME_FIELDS]
-
-    def spelled(one: str, other: str) -> bool:
-        return one == other or any(
-            one.startswith(a) and other.startswith(b) and spelled(one[len(a) :], other[len(b) :]) for a, b in fields
-        )
-
-    olds, news = re.split(r"(\d+)", old), re.split(r"(\d+)", new)
-    return len(olds) == len(news) and all(
-        one == other or (len(one) <= 14 and spelled(one, other)) for one, other in zip(olds, news, strict=True)
-    )
+def _same_document(old: Any, new: Any) -> bool:
+    """Whether two texts are one JSON document. Clouds return the lists in a policy in any order."""
+    documents = [parse_embedded(text) if isinstance(text, str) else None for text in (old, new)]
+    return None not in documents and canonical(unordered(documents[0])) == canonical(unordered(documents[1]))

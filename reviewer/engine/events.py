@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from reviewer.engine.redaction import Redactor
-from reviewer.engine.results import Level, LogLine
+from reviewer.engine.results import Level, LogLine, ResourceResult, StepState
 
 MAX_LINE_LENGTH = 10_000
 
@@ -17,6 +17,12 @@ VERBS = {
     "delete": ("Destroying", "Destroyed"),
     "replace": ("Replacing", "Replaced"),
     "read": ("Reading", "Read"),
+}
+_STATES: dict[str, StepState] = {
+    "apply_start": "running",
+    "apply_progress": "running",
+    "apply_complete": "done",
+    "apply_errored": "failed",
 }
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
@@ -75,6 +81,14 @@ class Event(Struct):
     diagnostic: Diagnostic | None = None
     changes: _Summary | None = None
     state: Raw = Raw(b"")
+
+    def step(self) -> ResourceResult | None:
+        """How far a resource's change has got, if this event tells. The address is not redacted."""
+        if not self.hook or self.type not in _STATES:
+            return None
+        return ResourceResult(
+            self.hook.address, str(self.hook.action), _STATES[self.type], int(self.hook.elapsed_seconds)
+        )
 
 
 _decode = msgspec.json.Decoder(Event).decode

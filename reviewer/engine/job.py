@@ -1,5 +1,6 @@
 """One attempt to apply a plan, wholly described by its folder, so that any later worker can pick it up."""
 
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -8,16 +9,17 @@ from pathlib import Path
 import msgspec
 
 from reviewer.engine import supervisor
+from reviewer.engine.effects import Effects, ExpectedChange
 from reviewer.engine.progress import read_progress
 from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import ApplyResult, JobError, LogLine, Progress
 from reviewer.engine.runs import Run
 from reviewer.engine.sandbox import Sandbox, Settings
-from reviewer.engine.states import State, read_state
 from reviewer.engine.transcript import read_transcript
 from reviewer.engine.tree import ERRORED_STATE, remove_folder
-from reviewer.engine.verdict import INSPECT, judge
+from reviewer.engine.verdict import INSPECT, LOCK_HELD, STALE, ended_properly, judge
 from reviewer.planfile.errors import PlanFileError
+from reviewer.planfile.states import State, read_state
 
 _SECONDS_TO_READ_STATE = 180
 _SECONDS_TO_STOP_CHECK = 15
@@ -32,6 +34,7 @@ class Job:
         self.check = Run(self.private / "check")
         self._apply = Run(self.private / "apply")
         self._record = self.private / "prepared.json"
+        self._changes = self.private / "changes.json"
         self._secrets = self.private / "secrets.json"
 
     def inbox(self) -> Path:
@@ -41,8 +44,9 @@ class Job:
             folder.mkdir(mode=0o700, exist_ok=True)
         return self.private / "inbox"
 
-    def mark_prepared(self, settings: Settings, redactor: Redactor) -> None:
+    def mark_prepared(self, settings: Settings, redactor: Redactor, expected: list[ExpectedChange]) -> None:
         """For `prepare`, once every check has passed. Without this record nothing can be launched."""
+        supervisor.write_durably(self._changes, msgspec.json.encode(expected))
         supervisor.write_durably(self._secrets, redactor.dump())
         supervisor.write_durably(self._record, msgspec.json.encode(settings))
         self._redactor = redactor
@@ -54,6 +58,20 @@ class Job:
     @cached_property
     def _redactor(self) -> Redactor:
         return Redactor.load(self._secrets.read_bytes())
+
+    @property
+    def _expected(self) -> list[ExpectedChange] | None:
+        """None for a job that an earlier release prepared."""
+        return (
+            msgspec.json.decode(self._changes.read_bytes(), type=list[ExpectedChange])
+            if self._changes.exists()
+            else None
+        )
+
+    def new_check(self) -> Run:
+        """Make room for another second plan, once the last has ended."""
+        shutil.rmtree(self.check.folder, ignore_errors=True)
+        return self.check
 
     def launch(self, *, time_limit: float) -> bool:
         """Start the apply, which from here on needs no worker. Returns False if this job has had its one launch.
@@ -111,10 +129,15 @@ class Job:
         if result.status != 0:
             # The engine dumps the state only if it could not write the file, which may then be half there.
             errored_state = transcript.state_dump or self._sandbox.read_written(self._sandbox.root / ERRORED_STATE)
-        state, redactor = self._state_afterwards(errored_state, needed=transcript.touched or result.status == 0)
-        # An engine that died may have made secrets that no state holds.
-        saved_all = result.status in (0, 1) or transcript.completed
-        if transcript.touched and not (redactor and saved_all):
+        untouched = not transcript.touched and transcript.has_error(LOCK_HELD, *STALE)
+        state, redactor = (None, None) if untouched else self._state_afterwards(errored_state)
+        # An engine that died may have made secrets and objects that no state holds.
+        saved_all = ended_properly(result, transcript)
+        effects = Effects(self._sandbox.plan, self._expected, state, transcript)
+        signalled = self._apply.interrupted_because()
+        steps = [] if untouched else effects.steps(certain=saved_all, aborted=bool(signalled))
+        transcript.touched |= any(step.state == "done" and step.action != "read" for step in steps)
+        if transcript.touched and not (redactor and (saved_all or result.status == 1)):
             redactor = None
             held = bool(transcript.outputs or transcript.diagnostics)
             notice = "Errors and provisioner output are withheld: without the new state they cannot be redacted."
@@ -123,17 +146,20 @@ class Job:
             redactor = redactor or self._redactor
             lines = list(transcript.held_lines(redactor))
         return replace(
-            judge(result, transcript, self._apply.interrupted_because(), errored_state is not None, redactor),
+            judge(result, transcript, signalled, errored_state is not None, redactor),
             lines=lines,
             errored_state=errored_state,
             lineage=state.lineage if state else "",
             has_resources=state.has_resources() if state else None,
+            serial=state.serial if state and errored_state is None else None,
+            results=[msgspec.structs.replace(step, address=self._redactor.address(step.address)) for step in steps],
+            changed_outputs=effects.changed_outputs(),
         )
 
-    def _state_afterwards(self, errored: bytes | None, *, needed: bool) -> tuple[State | None, Redactor | None]:
+    def _state_afterwards(self, errored: bytes | None) -> tuple[State | None, Redactor | None]:
         kept = self.private / "after.tfstate"
         data = errored or (kept.read_bytes() if kept.exists() else None)
-        if data is None and needed and (data := self._sandbox.pull_state(_SECONDS_TO_READ_STATE)) is not None:
+        if data is None and (data := self._sandbox.pull_state(_SECONDS_TO_READ_STATE)) is not None:
             with suppress(OSError):
                 supervisor.write_durably(kept, data)
         if data is not None:

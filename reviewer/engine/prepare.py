@@ -1,11 +1,10 @@
 """Checks that an approved plan is what was reviewed and that the world still matches it, touching nothing."""
 
 import os
-import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,25 +12,37 @@ from pathlib import Path
 import msgspec
 
 from reviewer.engine import providers
+from reviewer.engine.account_check import AccountCheck
 from reviewer.engine.binaries import EngineError, find_engine
-from reviewer.engine.compare import Scope, same
+from reviewer.engine.commands import Finished
+from reviewer.engine.compare import Scope
+from reviewer.engine.effects import expected_changes
 from reviewer.engine.job import Job
+from reviewer.engine.planned_folder import mount_if_needed
 from reviewer.engine.redaction import Redactor
-from reviewer.engine.replan import SecondPlan
+from reviewer.engine.rehearsal import Rehearsal
 from reviewer.engine.results import Check, JobError, Stop
-from reviewer.engine.sandbox import Finished, Sandbox, Settings
-from reviewer.engine.states import read_state
-from reviewer.engine.tree import Tree, nesting, remove_folder
-from reviewer.planfile.appliable import declared_variables, ephemeral_variables, obstacle
-from reviewer.planfile.backends import read_backend
+from reviewer.engine.same_plan import same_plan
+from reviewer.engine.sandbox import Sandbox, Settings
+from reviewer.engine.state_check import check_state, could_not
+from reviewer.engine.token_check import check_not_expired
+from reviewer.engine.tree import Tree, folders_above, remove_folder
+from reviewer.engine.write_check import check_can_write
+from reviewer.planfile.accounts import in_a_cloud, named_by_plan
+from reviewer.planfile.appliable import ephemeral_variables, obstacle, recoverable_variables
+from reviewer.planfile.backend_identity import backend_identity
 from reviewer.planfile.bundle import clean_root
-from reviewer.planfile.document import decode, parse_json, read_plan
+from reviewer.planfile.document import read_plan
 from reviewer.planfile.errors import PlanFileError
+from reviewer.planfile.origin import read_origin
+from reviewer.planfile.provider_configs import provider_configs
 from reviewer.planfile.saved import engine_of, read_saved_plan
+from reviewer.planfile.source import Source
+from reviewer.planfile.tokens import frozen_tokens
 from reviewer.wording import counted
 
-_CONST = re.compile(rb'\bconst"?\s*[=:]\s*"?true')
-_ENCRYPTION = re.compile(rb'^\s*encryption\s*\{|"encryption"\s*:', re.M)
+_CONST = rb'\bconst"?\s*[=:]\s*"?true'
+_ENCRYPTION = rb'(?m)^\s*encryption\s*\{|"encryption"\s*:'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +50,16 @@ class Request:
     plan_file: Path
     plan_json: bytes = field(repr=False)
     files: Path | None = None
+    origin: Path | None = None
     root: str = "."
     engines_dir: Path | None = None
     drift_scope: Scope = "all"
     drift_ignore: Sequence[str] = ()
     pinned_lineage: str = ""
+    pinned_accounts: Mapping[str, str] = field(default_factory=dict)
+    pinned_backend_environment: dict[str, str] | None = None
+    backend_writers: Sequence[str] = ()
+    """Patterns of the backend identities that are known to write the state."""
     user: str = ""
     """The OS user that runs the engine. The worker must be root to name another than itself."""
     plugin_cache: Path | None = None
@@ -95,35 +111,73 @@ class _Preparation:
         self.saved = read_saved_plan(plan)
         self.document = read_plan(request.plan_json)
         self.root = clean_root(request.root)
+        self.origin = read_origin(request.origin)
+        self.source = Source(self.saved)
+        self.base, self.planned_in = folders_above(self.saved, self.root, self.origin.folder)
         self.ephemeral = ephemeral_variables(self.saved, self.document)
         self.redactor = Redactor.for_plan(plan, self.saved, self.document)
+        self.providers = list(provider_configs(self.saved, self.document, self.source))
+        self.tokens = frozen_tokens(self.providers, self.source, self.saved.state)
 
     def run(self) -> None:
+        request = self.request
         if blocked := obstacle(self.saved, ""):
             raise Stop("failed", f"{blocked.reason} Nothing was changed.")
         with self.check("Engine") as check:
             self.sandbox = self.find_engine(check)
         with self.check("Files") as check:
             self.write_inputs()
-            tree = Tree(self.sandbox, self.saved, self.request.files, self.root)
-            override = tree.install_for_init()
+            tree = Tree(self.sandbox, self.saved, request.files, self.base, self.root)
+            tree.install_for_init()
+            rehearsal = self.rehearsal(tree)
             check.detail = f"The plan's own source, and {counted(tree.file_count, 'approved file')}."
-        try:
-            init = self.init()
-        finally:
-            tree.after_init(override)
-        show = ["show", "-json", "-no-color", *self.sandbox.static_variables("show"), str(self.sandbox.plan)]
-        with self.sandbox.start(show) as showing:
-            with self.check("State") as check:
-                self.check_state(check, init)
-            with self.check("Plan") as check:
+        with self.check("State") as check:
+            check_state(check, self.sandbox, self.saved, self.init(), request.pinned_lineage, self.redactor, self.tick)
+        with self.check("Plan") as check:
+            rehearsal.install()
+            # Each of the two starts every provider, which takes seconds with a large one.
+            with self.sandbox.show(self.sandbox.plan) as showing:
+                rehearsal.plan()
                 self.check_json(check, showing.finish(self.tick))
-        second = SecondPlan(self.job, self.sandbox, tree, self.saved, self.document, self.redactor, self.tick)
+        if rehearsal.accounts.configs:
+            with self.check("Account") as check:
+                rehearsal.check_accounts(check)
         with self.check("Drift") as check:
-            seconds = self.deadline - time.monotonic()
-            second.verify(check, self.request.drift_scope, self.request.drift_ignore, seconds)
+            rehearsal.check_drift(check)
+        if identity := backend_identity(self.saved.backend):
+            with self.check("Write access") as check:
+                backend, trusted = self.saved.backend, request.backend_writers
+                check_can_write(check, self.sandbox, backend, identity, trusted, rehearsal.redactor, self.tick)
+        if used := [token for token in self.tokens if token.provider.acts]:
+            with self.check("Tokens") as check:
+                check_not_expired(used, self.saved)
+                check.detail = "No token that the plan holds for a provider has expired or was refused."
         self.tick()
-        self.job.mark_prepared(self.sandbox.settings, second.redactor)
+        self.job.mark_prepared(self.sandbox.settings, rehearsal.redactor, expected_changes(self.document))
+
+    def rehearsal(self, tree: Tree) -> Rehearsal:
+        request, configs = self.request, in_a_cloud(self.providers)
+        planned = self.origin.accounts | named_by_plan(self.saved, configs)
+        inside = self.origin.started_in.count("..") <= len(Path(self.root).parts)
+        return Rehearsal(
+            job=self.job,
+            sandbox=self.sandbox,
+            tree=tree,
+            saved=self.saved,
+            document=self.document,
+            source=self.source,
+            redactor=self.redactor,
+            accounts=AccountCheck(configs, planned, request.pinned_accounts),
+            tokens=self.tokens,
+            scope=request.drift_scope,
+            patterns=request.drift_ignore,
+            started_in=self.origin.started_in if inside else "",
+            not_mounted_because=mount_if_needed(
+                self.sandbox, self.planned_in, self.saved, self.source, request.plan_json, self.tick
+            ),
+            tick=self.tick,
+            seconds_left=lambda: self.deadline - time.monotonic(),
+        )
 
     @contextmanager
     def check(self, name: str) -> Iterator[Check]:
@@ -136,7 +190,7 @@ class _Preparation:
                 raise Stop("failed", f"{error} Nothing was changed.") from error
         except Stop as stop:
             if stop.kind != "cancelled":
-                self.on_check(Check(name, False, stop.reason, check.ignored))
+                self.on_check(msgspec.structs.replace(check, passed=False, detail=stop.reason))
             raise
         self.on_check(check)
 
@@ -157,17 +211,20 @@ class _Preparation:
                 f"The plan uses ephemeral variables, and the worker's environment lacks {', '.join(absent)}. "
                 "Nothing was changed. Set them on the worker and retry.",
             )
+        recorded = self.origin.backend_environment
         settings = Settings(
             engine=engine.name,
             version=engine.version,
             program=str(engine.path),
-            root=os.path.normpath(f"tree/{nesting(self.saved, self.root)}/{self.root}"),
+            root=os.path.normpath(f"tree/{self.base}/{self.root}"),
             workspace=self.saved.backend.workspace,
             ephemeral_variables=self.ephemeral,
             user=self.request.user,
             lock_wait=self.request.lock_wait,
-            has_const_variables=any(_CONST.search(source) for source in self.saved.sources.values()),
-            encrypts_state=any(_ENCRYPTION.search(source) for source in self.saved.sources.values()),
+            has_const_variables=self.source.mentions(_CONST),
+            encrypts_state=self.source.mentions(_ENCRYPTION),
+            backend_type=self.saved.backend.type,
+            backend_environment=self.request.pinned_backend_environment if recorded is None else recorded,
         )
         try:
             sandbox = Sandbox(self.job.folder, settings)
@@ -190,18 +247,8 @@ class _Preparation:
             )
 
     def write_inputs(self) -> None:
-        declared = declared_variables(self.document)
-        variables = {
-            name: variable.value
-            for name, variable in self.document.variables.items()
-            if name in declared and name not in self.ephemeral and not declared[name].get("ephemeral")
-        }
-        self.sandbox.variables.write_bytes(msgspec.json.encode(variables))
-        backend = msgspec.json.encode(self.saved.backend.settings)
-        if self.sandbox.settings.at_least("opentofu", 1, 8):
-            # It reads each string in this file as a template.
-            backend = backend.replace(b"${", b"$${").replace(b"%{", b"%%{")
-        self.sandbox.backend.write_bytes(backend)
+        self.sandbox.variables.write_bytes(recoverable_variables(self.saved, self.document))
+        self.sandbox.backend.write_bytes(self.sandbox.backend_file(self.saved.backend.settings))
         self.sandbox.share_inputs()
         data = Path(tempfile.mkdtemp(dir=self.sandbox.private))
         (data / "modules").mkdir()
@@ -211,72 +258,23 @@ class _Preparation:
         self.sandbox.hand_over(data, self.sandbox.data)
 
     def init(self) -> Finished:
-        arguments = ["init", "-input=false", "-no-color", "-lockfile=readonly", "-get=false"]
+        arguments = ["init", "-input=false", "-no-color", "-get=false"]
         arguments += [f"-backend-config={self.sandbox.backend}", f"-var-file={self.sandbox.variables}"]
         init = self.sandbox.run(arguments, self.tick)
         if self.request.plugin_cache and not init.status:
             providers.keep_downloaded(self.request.plugin_cache, self.saved, self.sandbox)
         return init
 
-    def check_state(self, check: Check, init: Finished) -> None:
-        """A state that has moved on can make `init` fail, so it is looked at first: stale is the truer answer."""
-        if not self.backend_is_ready():
-            raise self.could_not("initialise the backend", init)
-        pulled = self.sandbox.read_state(self.tick)
-        if pulled.status:
-            raise self.could_not("read the state", init if init.status else pulled)
-        try:
-            state = read_state(pulled.output)
-        except ValueError:
-            raise Stop("retry", "`state pull` printed something other than a state. Nothing was changed.") from None
-        if self.saved.lineage and state.lineage != self.saved.lineage:
-            now = "has been replaced by another" if state.serial else "is empty or out of the worker's reach"
-            raise Stop("stale", f"The state that was planned against {now}. Nothing was changed. Plan again.")
-        if state.serial != self.saved.serial:
-            raise Stop(
-                "stale",
-                f"The state changed after planning: its serial was {self.saved.serial} and is now {state.serial}. "
-                "Nothing was changed. Plan again.",
-            )
-        if self.request.pinned_lineage and self.saved.lineage != self.request.pinned_lineage:
-            found = "another lineage" if self.saved.lineage else "an empty state"
-            raise Stop(
-                "failed",
-                f"The stack is pinned to the state with lineage {self.request.pinned_lineage}, but the plan was made "
-                f"against {found}. Nothing was changed. If the state was replaced on purpose, an admin can re-pin.",
-            )
-        if init.status:
-            raise self.could_not("initialise", init)
-        check.detail = f"Serial {state.serial}, as when planned." if state.serial else "Empty, as when planned."
-
-    def backend_is_ready(self) -> bool:
-        """`init` follows the embedded source and `apply` the plan's own record, so both must name one backend."""
-        recorded = self.sandbox.read_written(self.sandbox.data / "terraform.tfstate")
-        planned = self.saved.backend
-        try:
-            block = decode(recorded or b"{}")["backend"]
-            used = read_backend(block["type"], planned.workspace, block["config"])
-        except (msgspec.MsgspecError, KeyError, TypeError, ValueError):
-            return False
-        if (used.type, used.partial_location) != (planned.type, planned.partial_location):
-            raise Stop("failed", "The plan's source names another backend than the plan does. Nothing was changed.")
-        return True
-
     def check_json(self, check: Check, shown: Finished) -> None:
         if shown.status < 0 or "Failed to load plugin schemas" in shown.errors:
-            raise self.could_not("read the saved plan", shown)
+            raise could_not("read the saved plan", shown, self.redactor)
         if shown.status:
             problem = self.redactor.engine_error(shown.errors)
             raise Stop("failed", f"The engine cannot read the saved plan. Nothing was changed. Plan again.\n{problem}")
-        reviewed = self.request.plan_json
-        if shown.output.strip() != reviewed.strip() and not same(parse_json(shown.output), parse_json(reviewed)):
+        if not same_plan(shown.output, self.request.plan_json):
             raise Stop(
                 "failed",
                 "Verification failed: the JSON that was reviewed is not what the engine shows for the saved plan. "
                 "Nothing was changed. Find out what altered it, then plan again.",
             )
         check.detail = "The saved plan holds exactly the values that were reviewed."
-
-    def could_not(self, what: str, command: Finished) -> Stop:
-        problem = self.redactor.engine_error(command.errors)
-        return Stop("retry", f"The engine could not {what}. Nothing was changed. Fix the cause and retry.\n{problem}")

@@ -1,19 +1,14 @@
 """Turns the event stream of a running apply into redacted log lines and results for each resource."""
 
 from pathlib import Path
-from typing import Literal
+
+from msgspec.structs import replace
 
 from reviewer.engine.events import VERBS, Event, log_lines, parse_event
 from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import LogLine, Progress, ResourceResult
 
 MAX_READ_BYTES = 4 * 2**20
-_STATES: dict[str, Literal["running", "done", "failed"]] = {
-    "apply_start": "running",
-    "apply_progress": "running",
-    "apply_complete": "done",
-    "apply_errored": "failed",
-}
 
 
 def read_progress(path: Path, offset: int, redactor: Redactor) -> Progress:
@@ -29,10 +24,8 @@ def read_progress(path: Path, offset: int, redactor: Redactor) -> Progress:
             event = parse_event(raw)
             if text := _live_text(event, redactor):
                 lines += log_lines("error" if event.type.endswith("_errored") else "info", text)
-            if event.hook and event.type in _STATES:
-                address, action = redactor.address(event.hook.address), str(event.hook.action)
-                seconds = int(event.hook.elapsed_seconds)
-                results[event.hook.address, action] = ResourceResult(address, action, _STATES[event.type], seconds)
+            if step := event.step():
+                results[step.address, step.action] = replace(step, address=redactor.address(step.address))
     return Progress(lines, list(results.values()), offset)
 
 

@@ -54,16 +54,16 @@ class Redactor:
         return cls(msgspec.json.decode(data, type=list[str]))
 
     @cached_property
-    def _scrubber(self) -> Scrubber:
+    def scrubber(self) -> Scrubber:
         # The worker's own credentials are read when needed, and so never written to the job's folder.
         return Scrubber([*self._secrets, *_environment_secrets()])
 
     def text(self, text: str) -> str:
         # Again without colour codes, since one in the middle of a secret hides it from the search.
-        return self._scrubber.scrub(_COLOURS_AND_CONTROLS.sub("", self._scrubber.scrub(text)))
+        return self.scrubber.scrub(_COLOURS_AND_CONTROLS.sub("", self.scrubber.scrub(text)))
 
     def address(self, address: str) -> str:
-        return self._scrubber.address(address)
+        return self.scrubber.address(address)
 
     def engine_error(self, text: str) -> str:
         """A command's error text, without the lines that quote source and values, which may hold unmarked secrets."""

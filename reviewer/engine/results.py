@@ -7,6 +7,7 @@ from msgspec import Struct
 
 StopKind = Literal["stale", "drifted", "failed", "retry", "cancelled"]
 ResultKind = Literal["applied", "failed", "stale", "retry", "interrupted"]
+StepState = Literal["running", "done", "failed", "unknown"]
 Level = Literal["info", "warn", "error"]
 
 
@@ -23,11 +24,32 @@ class JobError(Exception):
     """The job is not at a stage where this can be done."""
 
 
+class Difference(Struct, frozen=True):
+    """Something that stopped an apply. `planned` and `now` are redacted values, or None where there is none."""
+
+    address: str
+    what: str
+    planned: str | None = None
+    now: str | None = None
+    pattern: str = ""
+    """The `drift_ignore` pattern that would let it pass. Empty if ignoring it would only make the apply fail."""
+
+
+class Account(Struct, frozen=True):
+    """The account, subscription or project of one provider configuration. An empty one is not known."""
+
+    provider: str
+    planned: str
+    reached: str
+
+
 class Check(Struct):
     name: str
     passed: bool = True
     detail: str = ""
     ignored: list[str] = []
+    differences: list[Difference] = []
+    accounts: list[Account] = []
 
 
 class LogLine(Struct, frozen=True):
@@ -40,8 +62,10 @@ class ResourceResult(Struct, frozen=True):
 
     address: str
     action: str
-    state: Literal["running", "done", "failed"]
+    state: StepState
     seconds: int = 0
+    deposed: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,3 +90,8 @@ class ApplyResult:
     lineage: str = ""
     has_resources: bool | None = None
     """Whether the state holds managed resources now. None if it could not be read."""
+    serial: int | None = None
+    results: list[ResourceResult] | None = None
+    """Every step that was started, or may have been, checked against the state. They replace those of `Progress`."""
+    changed_outputs: dict[str, list[str]] = field(default_factory=dict)
+    """Each output that the apply added, changed or removed, with the marks of the texts that it no longer holds."""

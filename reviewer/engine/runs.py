@@ -21,6 +21,7 @@ class Result(msgspec.Struct):
     status: int | None = None
     """Negative for a signal."""
     not_started: str = ""
+    disk_full: bool = False
 
 
 class Run:
@@ -39,12 +40,7 @@ class Run:
     def start(self, sandbox: Sandbox, arguments: Sequence[str], time_limit: float) -> bool:
         """Returns False, having done nothing, if the run was started or forbidden before."""
         draft = Path(tempfile.mkdtemp(dir=self.folder.parent))
-        command = {
-            "arguments": [sandbox.program, *arguments],
-            "cwd": str(sandbox.root),
-            "credentials": sandbox.credentials(),
-            "deadline": time.time() + time_limit,
-        }
+        command = msgspec.structs.asdict(sandbox.invocation(arguments)) | {"deadline": time.time() + time_limit}
         (draft / supervisor.COMMAND).write_text(json.dumps(command))
         with (
             (draft / "alive").open("wb") as alive,

@@ -1,22 +1,24 @@
 """Decides what an engine gets from the worker: its folders, its environment and its OS user."""
 
+import json
 import os
 import pwd
 import re
-import signal
+import shutil
 import stat
-import subprocess
-import tempfile
-import threading
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
 
+import msgspec
 from msgspec import Struct
 
+from reviewer.engine import mounting
+from reviewer.engine.commands import Command, Finished, Invocation, started
+from reviewer.planfile.backend_environment import pointed_at
 from reviewer.planfile.saved import EngineName
 
 # Providers read credentials from variables that nobody can list, so this names what is kept back, not what is given.
@@ -24,7 +26,6 @@ _KEPT_BACK = re.compile(
     r"(REVIEWER_|DJANGO_|CELERY_|RQ_|GUNICORN_|PROMETHEUS_|POSTGRES_|REDIS_|_MP_FORK_).*|DATABASE_URL|SECRET_KEY"
     r"|(TF_CLI_ARGS|TF_VAR_|TF_LOG|TF_PLUGIN_CACHE_).*|TF_REATTACH_PROVIDERS|TF_TEMP_LOG_PATH|PWD|OLDPWD"
 )
-_SECONDS_TO_STOP = 10
 
 
 class Settings(Struct):
@@ -41,16 +42,15 @@ class Settings(Struct):
     lock_wait: int
     encrypts_state: bool = False
     has_const_variables: bool = False
+    backend_type: str = ""
+    backend_environment: dict[str, str] | None = None
+    mounted: str = ""
+    """The planning machine's folder, if the engine sees the same path of the tree there."""
+    started_in: str = ""
+    """Where the engine starts, relative to the root module, if not in it."""
 
     def at_least(self, engine: EngineName, *version: int) -> bool:
         return self.engine == engine and tuple(int(part) for part in self.version.split(".")[:2]) >= version
-
-
-@dataclass(frozen=True)
-class Finished:
-    status: int
-    output: bytes
-    errors: str
 
 
 class Sandbox:
@@ -79,6 +79,7 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         needed = {f"TF_VAR_{name}" for name in self.settings.ephemeral_variables}
         env = {name: value for name, value in os.environ.items() if name in needed or not _KEPT_BACK.fullmatch(name)}
+        env = pointed_at(self.settings.backend_type, self.settings.backend_environment, env)
         if self.account:
             home = self.account.pw_dir if Path(self.account.pw_dir).is_dir() else str(self.data)
             env |= {"HOME": home, "USER": self.account.pw_name, "LOGNAME": self.account.pw_name}
@@ -89,6 +90,22 @@ class Sandbox:
             "TF_INPUT": "0",
             "CHECKPOINT_DISABLE": "1",
         }
+
+    def invocation(self, arguments: Sequence[str]) -> Invocation:
+        """Say how to start the engine on the root module, in the folder that it was planned in if that is mounted."""
+        start = Path(os.path.normpath(self.root / self.settings.started_in))
+        change_folder = [f"-chdir={self.root.relative_to(start)}"] if start != self.root else []
+        command = [self.program, *change_folder, *arguments]
+        if not self.settings.mounted:
+            return Invocation(command, str(start), self.credentials())
+        mount = {
+            "source": f"{self.tree}{self.settings.mounted}",
+            "target": self.settings.mounted,
+            "cwd": f"/{start.relative_to(self.tree)}",
+            "scratch": str(self.private),
+            "credentials": self.credentials(),
+        }
+        return Invocation([sys.executable, "-I", "-S", mounting.__file__, json.dumps(mount), *command], "/", {})
 
     def credentials(self) -> dict[str, Any]:
         """The arguments that make `subprocess.Popen` become the engine's user."""
@@ -118,6 +135,12 @@ class Sandbox:
             )
         return [f"-var-file={self.variables}"] if needed else []
 
+    def backend_file(self, settings: dict[str, Any]) -> bytes:
+        """Backend settings as `init -backend-config` reads them."""
+        text = msgspec.json.encode(settings)
+        # OpenTofu reads each string in the file as a template.
+        return text.replace(b"${", b"$${").replace(b"%{", b"%%{") if self.settings.at_least("opentofu", 1, 8) else text
+
     def hand_over(self, staged: Path, to: Path) -> None:
         """Give the engine a folder that was filled in private, where it could not redirect the worker's writes."""
         staged.chmod(0o700)
@@ -143,35 +166,28 @@ class Sandbox:
                 raise PermissionError(f"{path.name} was not written by the engine")
             yield file
 
+    def keep_written(self, path: Path) -> Path:
+        """Copy a file that the engine wrote to where it can no longer change it."""
+        kept = self.private / path.name
+        with self.open_written(path) as source, kept.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        return kept
+
     def read_written(self, path: Path) -> bytes | None:
         with suppress(OSError), self.open_written(path) as file:
             return file.read()
         return None
 
-    @contextmanager
-    def start(self, arguments: Sequence[str]) -> Iterator["Command"]:
-        """Start a command that changes nothing, and so needs no supervisor. Leaving the block ends it."""
-        with tempfile.TemporaryFile(dir=self.private) as output, tempfile.TemporaryFile(dir=self.private) as errors:
-            process = subprocess.Popen(
-                [self.program, *arguments],
-                cwd=self.root,
-                env=self.environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                start_new_session=True,
-                umask=0o022,
-                **self.credentials(),
-            )
-            command = Command(process, output, errors)
-            try:
-                yield command
-            finally:
-                command.end()
+    def start(self, arguments: Sequence[str]) -> AbstractContextManager[Command]:
+        """Start a command that takes no lock, and so needs no supervisor. Leaving the block ends it."""
+        return started(self.invocation(arguments), self.environment())
 
     def run(self, arguments: Sequence[str], tick: Callable[[], None]) -> Finished:
         with self.start(arguments) as command:
             return command.finish(tick)
+
+    def show(self, plan: Path) -> AbstractContextManager[Command]:
+        return self.start(["show", "-json", "-no-color", *self.static_variables("show"), str(plan)])
 
     def read_state(self, tick: Callable[[], None]) -> Finished:
         return self.run(["state", "pull", "-no-color", *self.static_variables("state")], tick)
@@ -188,27 +204,3 @@ class Sandbox:
             pulled = self.read_state(tick)
             return None if pulled.status else pulled.output
         return None
-
-
-class Command:
-    def __init__(self, process: "subprocess.Popen[bytes]", output: IO[bytes], errors: IO[bytes]) -> None:
-        self._process, self._output, self._errors = process, output, errors
-        # Joining a thread wakes at once, where Popen.wait with a timeout sleeps between polls.
-        self._waiter = threading.Thread(target=process.wait, daemon=True)
-        self._waiter.start()
-
-    def finish(self, tick: Callable[[], None]) -> Finished:
-        """Wait for the end, calling `tick`, which may raise, a few times a second."""
-        while self._waiter.is_alive():
-            tick()
-            self._waiter.join(0.25)
-        self._output.seek(0)
-        self._errors.seek(0)
-        return Finished(self._process.returncode, self._output.read(), self._errors.read().decode(errors="replace"))
-
-    def end(self) -> None:
-        for number in (signal.SIGINT, signal.SIGKILL):
-            if self._waiter.is_alive():
-                with suppress(ProcessLookupError):
-                    os.killpg(self._process.pid, number)
-                self._waiter.join(_SECONDS_TO_STOP)

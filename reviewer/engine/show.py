@@ -5,17 +5,20 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from reviewer.engine.binaries import COMMANDS, EngineError, find_engine
-from reviewer.planfile.saved import LOCK_FILE, EngineName, read_saved_plan
+from reviewer.engine.binaries import COMMANDS, Engine, EngineError, find_engine
+from reviewer.planfile.saved import LOCK_FILE, EngineName, SavedPlan, read_saved_plan
+
+
+def engine_that_made(saved: SavedPlan, root: Path) -> Engine:
+    """Raises EngineError."""
+    if not root.is_dir():
+        raise EngineError(f"The root module {root} is not a folder.")
+    return find_engine(saved.engine or _engine_for(root), saved.version, cwd=root)
 
 
 def show_json(plan: Path, root: Path) -> bytes:
     """`show -json` of a saved plan, by the engine that made it. Raises EngineError or PlanFileError."""
-    saved = read_saved_plan(plan)
-    if not root.is_dir():
-        raise EngineError(f"The root module {root} is not a folder.")
-    name = saved.engine or _engine_for(root)
-    engine = find_engine(name, saved.version, cwd=root)
+    engine = engine_that_made(read_saved_plan(plan), root)
     # TF_CLI_ARGS would reach `show` too, and is usually meant for `plan`.
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_CLI_ARGS")}
     result = subprocess.run(
@@ -27,7 +30,7 @@ def show_json(plan: Path, root: Path) -> bytes:
     )
     if result.returncode:
         raise EngineError(
-            f"`{COMMANDS[name]} show -json` failed in {root}. It must run in the root module where the plan was "
+            f"`{COMMANDS[engine.name]} show -json` failed in {root}. It must run in the root module where the plan was "
             f"made, after `init`; name that folder with -C.\n\n{result.stderr.decode(errors='replace').strip()}"
         )
     return result.stdout

@@ -10,7 +10,9 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 COMMAND = "command.json"
 STARTED = "started"
@@ -18,6 +20,7 @@ PROCESS = "process.json"
 CANCEL = "cancel"
 SIGNALLED = "signalled"
 RESULT = "result.json"
+RESULT_BYTES = 4096
 
 
 def write_durably(path: Path, data: bytes) -> None:
@@ -70,21 +73,33 @@ def supervise(folder: Path) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    # The result's place on the disk is taken first, because the engine may well leave none.
+    draft = folder / f"{RESULT}.draft"
+    write_durably(draft, b" " * RESULT_BYTES)
     write_durably(folder / STARTED, b"")
+    result = run_engine(folder, command)
+    with draft.open("r+b") as file:
+        file.write(json.dumps(result).encode())
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(folder / RESULT)
+    sync(folder)
+
+
+def run_engine(folder: Path, command: dict[str, Any]) -> dict[str, object]:
     try:
         engine = subprocess.Popen(command["arguments"], cwd=command["cwd"], umask=0o022, **command["credentials"])
     except OSError as error:
-        write_durably(folder / RESULT, json.dumps({"not_started": str(error)}).encode())
-        return
+        return {"not_started": str(error)[:500]}
     signal.signal(signal.SIGALRM, lambda *_: interrupt_if_due(folder, engine.pid, command["deadline"]))
     signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
-    try:
+    with suppress(OSError):
         (folder / PROCESS).write_text(json.dumps({"pid": engine.pid, "identity": identity(engine.pid)}))
-    finally:
-        status = engine.wait()
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    status = engine.wait()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    with suppress(OSError):
         os.fsync(sys.stdout.fileno())
-        write_durably(folder / RESULT, json.dumps({"status": status}).encode())
+    return {"status": status, "disk_full": os.statvfs(folder).f_bavail == 0}
 
 
 if __name__ == "__main__":

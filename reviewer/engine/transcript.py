@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reviewer.engine.events import VERBS, Diagnostic, Event, log_lines, parse_event
 from reviewer.engine.redaction import Redactor
-from reviewer.engine.results import Level, LogLine
+from reviewer.engine.results import Level, LogLine, ResourceResult
 
 MAX_HELD_LINES = 20_000
 _EXIT_STATUS = re.compile(r"exit status \d{1,3}\b")
@@ -25,6 +25,8 @@ class Transcript:
     completed: bool = False
     unfinished: set[str] = field(default_factory=set)
     state_dump: bytes | None = None
+    steps: dict[tuple[str, str], ResourceResult] = field(default_factory=dict)
+    """The last that was heard of each address and action."""
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -53,6 +55,8 @@ def read_transcript(*paths: Path) -> Transcript:
     for event in _events(paths):
         if event.type.startswith(("apply_", "provision_", "action_", "unreadable")):
             transcript.touched = True
+        if step := event.step():
+            transcript.steps[step.address, step.action] = step
         if event.hook and event.hook.output.startswith("(output suppressed"):
             suppressed |= {event.hook.address, ""}
         if event.diagnostic:

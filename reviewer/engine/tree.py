@@ -7,11 +7,12 @@ import posixpath
 import shutil
 import stat
 import tempfile
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from reviewer.engine.sandbox import Sandbox
-from reviewer.planfile.bundle import unpack
+from reviewer.planfile.bundle import Unpacked, unpack
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.packing import AUTO_LOADED_VARIABLES
 from reviewer.planfile.saved import LOCK_FILE, SOURCE_SUFFIXES, Archive, SavedPlan
@@ -24,36 +25,49 @@ _TEST_SUFFIXES = (".tftest.hcl", ".tftest.json", ".tofutest.hcl", ".tofutest.jso
 _NOT_IN_ROOT = ("terraform.tfstate", "terraform.tfstate.d", "terraform.d", ERRORED_STATE)
 
 
-def nesting(saved: SavedPlan, root: str) -> str:
-    """Folders to put above the uploaded files, so that every `..` in a module's or archive's path stays in the tree."""
+def folders_above(saved: SavedPlan, root: str, planned_in: str) -> tuple[str, str]:
+    """Return the folders to put above the uploaded files, and the part of them that holds all that the plan names.
+
+    They are those of the planning machine where it is known, so that `basename(path.cwd)` is the same. In any case
+    there are enough of them for every `..` in a module's or archive's path to stay in the tree.
+    """
     paths = [module.dir for module in saved.modules] + [archive.path for archive in saved.archives]
     depth = max(posixpath.normpath(posixpath.join(root, path)).split("/").count("..") for path in paths)
+    parts = [part for part in planned_in.replace("\\", "/").split("/") if part]
+    below = PurePosixPath(root).parts
+    above = parts[: max(len(parts) - len(below), 0)]
+    if len(above) > depth and (*above, *below) == tuple(parts) and not {".", ".."} & set(parts):
+        return "/".join(above), "/" + "/".join(above[: len(above) - depth]) if planned_in.startswith("/") else ""
     # The steps down again are named by the plan, so the folders on the way up must not take one of those names.
-    return "/".join(["_up"] * depth) or "."
+    return "/".join(["_up"] * depth) or ".", ""
 
 
 class Tree:
-    def __init__(self, sandbox: Sandbox, saved: SavedPlan, files: Path | None, root: str) -> None:
-        self.sandbox, self.saved, self.files = sandbox, saved, files
-        self.base = nesting(saved, root)
-        self.root = posixpath.normpath(f"{self.base}/{root}")
+    def __init__(self, sandbox: Sandbox, saved: SavedPlan, files: Path | None, base: str, root: str) -> None:
+        self.sandbox, self.saved, self.files, self.base = sandbox, saved, files, base
+        self.root = posixpath.normpath(f"{base}/{root}")
         self.file_count = 0
-        self._tests_removed = False
 
-    def stage(self) -> Path:
-        """A fresh private copy of the approved files. Raises PlanFileError."""
+    def _stage(self, edits: Mapping[str, bytes], then: Callable[[Path], None] = lambda staged: None) -> None:
+        """Give the engine a fresh copy of the approved files, with `edits` over its source. Raises PlanFileError."""
         staged = Path(tempfile.mkdtemp(dir=self.sandbox.private)).resolve()
-        if self.files:
-            self.file_count = len(unpack(self.files, staged / self.base))
+        unpacked = unpack(self.files, staged / self.base) if self.files else Unpacked([], {})
+        self.file_count = len(unpacked.files)
         try:
-            self._write_source(staged)
+            self._write_source(staged, edits)
         except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
             raise PlanFileError("The files that were sent have a file where the plan has a folder.") from error
-        return staged
+        then(staged)
+        unpacked.restore_times()
+        used = Path(tempfile.mkdtemp(dir=self.sandbox.private))
+        with suppress(FileNotFoundError):
+            self.sandbox.tree.rename(used / "tree")
+        self.sandbox.hand_over(staged, self.sandbox.tree)
+        remove_folder(used)
 
-    def _write_source(self, staged: Path) -> None:
+    def _write_source(self, staged: Path, edits: Mapping[str, bytes]) -> None:
         root = _folder_inside(staged, staged / self.root)
-        wanted = self.saved.sources | ({LOCK_FILE: self.saved.lock_file} if self.saved.providers else {})
+        wanted = {**self.saved.sources, **edits} | ({LOCK_FILE: self.saved.lock_file} if self.saved.providers else {})
         folders = {module.dir: _folder_inside(staged, root / module.dir) for module in self.saved.modules}
         paths = {name: folders[posixpath.dirname(name) or "."] / posixpath.basename(name) for name in wanted}
         # An archive of a module's folder has the same hash only if its source files keep their modes.
@@ -70,59 +84,57 @@ class Tree:
             path.write_bytes(wanted[name])
             path.chmod(modes.get(name, 0o644))
 
-    def install_for_init(self) -> int:
+    def install_for_init(self) -> None:
         """Put the files in place, with an override that requires every locked provider.
 
-        Without it, `init` refuses a lock file that names a provider which only the state needs, or nothing does.
-        Returns a descriptor of the root module's folder for `after_init`.
+        Without it, `init` drops a provider that only the state needs. It may rewrite the lock file, as OpenTofu does
+        for a provider of Terraform's registry, but every later command checks the providers against the plan's own.
         """
-        staged = self.stage()
-        # `init` also wants the modules that tests call, and the plan does not hold those.
-        for path in (*(staged / self.root).iterdir(), *(staged / self.root).glob("tests/*")):
-            if path.name.endswith(_TEST_SUFFIXES) and not path.is_dir():
-                path.unlink()
-                self._tests_removed = True
         required = {f"reviewer-locked-{n}": {"source": source} for n, source in enumerate(self.saved.providers)}
-        (staged / self.root / OVERRIDE).write_text(json.dumps({"terraform": {"required_providers": required}}))
-        descriptor = os.open(staged / self.root, os.O_RDONLY | os.O_DIRECTORY)
-        self.sandbox.hand_over(staged, self.sandbox.tree)
-        return descriptor
 
-    def after_init(self, descriptor: int) -> None:
-        try:
-            os.unlink(OVERRIDE, dir_fd=descriptor)
-        finally:
-            os.close(descriptor)
-        if self._tests_removed:
-            self.restore([])
+        def remove_tests(staged: Path) -> None:
+            # `init` also wants the modules that tests call, and the plan does not hold those.
+            for path in (*(staged / self.root).iterdir(), *(staged / self.root).glob("tests/*")):
+                if path.name.endswith(_TEST_SUFFIXES) and not path.is_dir():
+                    path.unlink()
+
+        self._stage({OVERRIDE: json.dumps({"terraform": {"required_providers": required}}).encode()}, remove_tests)
+
+    def install(self, edits: Mapping[str, bytes]) -> None:
+        self._stage(edits)
 
     def archive_times(self) -> dict[Archive, int]:
         times = {}
         for archive in self.saved.archives:
             with suppress(OSError):
-                times[archive] = (self.sandbox.root / archive.path).stat().st_mtime_ns
+                times[archive] = self._written(archive).stat().st_mtime_ns
         return times
+
+    def _written(self, archive: Archive) -> Path:
+        """Where the engine writes an archive, also by an absolute path inside the mounted folder."""
+        mounted = self.sandbox.settings.mounted
+        inside = mounted and archive.path.startswith(f"{mounted}/")
+        return Path(f"{self.sandbox.tree}{archive.path}") if inside else self.sandbox.root / archive.path
 
     def restore(self, rewritten: list[Archive]) -> list[Archive]:
         """Undo whatever the second plan wrote. Returns those of its archives that are not as they were planned."""
-        staged = self.stage()
         wrong = []
-        for archive in rewritten:
-            current = self.sandbox.root / archive.path
-            path = Path(os.path.realpath(staged / self.root / archive.path))
-            inside = path.is_relative_to(staged)
-            # An archive that was not sent is kept, if the second plan happened to make the very bytes again.
-            with suppress(OSError):
-                if inside and not path.exists():
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with self.sandbox.open_written(current) as source, path.open("xb") as copy:
-                        shutil.copyfileobj(source, copy)
-            if archive.sha256 and _sha256(path if inside else current) != archive.sha256:
-                wrong.append(archive)
-        used = Path(tempfile.mkdtemp(dir=self.sandbox.private))
-        self.sandbox.tree.rename(used / "tree")
-        self.sandbox.hand_over(staged, self.sandbox.tree)
-        remove_folder(used)
+
+        def check_archives(staged: Path) -> None:
+            for archive in rewritten:
+                current = self._written(archive)
+                path = Path(os.path.realpath(staged / os.path.relpath(current, self.sandbox.tree)))
+                inside = path.is_relative_to(staged)
+                # An archive that was not sent is kept, if the second plan happened to make the very bytes again.
+                with suppress(OSError):
+                    if inside and not path.exists():
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        with self.sandbox.open_written(current) as source, path.open("xb") as copy:
+                            shutil.copyfileobj(source, copy)
+                if archive.sha256 and _sha256(path if inside else current) != archive.sha256:
+                    wrong.append(archive)
+
+        self._stage({}, check_archives)
         return wrong
 
 

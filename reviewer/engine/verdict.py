@@ -6,23 +6,34 @@ from reviewer.engine.runs import Result
 from reviewer.engine.transcript import Transcript
 
 LOCK_HELD = "Error acquiring the state lock"
-_STALE = ("Saved plan is stale", "Saved plan does not match the given state")
+STALE = ("Saved plan is stale", "Saved plan does not match the given state")
+# From OpenTofu 1.12, the error with which a destroy ends that did all that was planned, forgets included.
+_ONLY_FORGOT = "Destroy was successful but left behind forgotten instances"
 INSPECT = (
     "Some changes may have been made without being saved in the state, and the state may still be locked. "
     "Compare the log with the real objects before planning again."
 )
 
 
+def ended_properly(result: Result, transcript: Transcript) -> bool:
+    """Whether the engine is known to have saved all that it did, and to have told all of it."""
+    return result.status == 0 or transcript.completed or (result.status == 1 and bool(transcript.errors))
+
+
 def judge(
     result: Result, transcript: Transcript, signalled: str, unsaved: bool, redactor: Redactor | None
 ) -> ApplyResult:
-    errors = transcript.errors
+    errors = [error for error in transcript.errors if not error.summary.startswith(_ONLY_FORGOT)]
+    only_forgot = result.status == 1 and bool(transcript.errors) and not errors
     # The engine prints its closing summary only after the state is saved, so it stands in for a lost exit status.
-    succeeded = result.status == 0 or (result.status is None and transcript.completed and not errors)
+    succeeded = result.status == 0 or only_forgot or (result.status is None and transcript.completed and not errors)
     if succeeded and not (signalled and transcript.unfinished):
         return ApplyResult("applied", "Applied.")
     cancelled, timed_out = signalled == "cancelled", signalled == "timed out"
     stopped = "The apply was cancelled" if cancelled else "The apply reached its time limit and was stopped"
+    if result.disk_full and not (succeeded or errors):
+        reason = f"The worker's disk filled up, so the end of the engine's output is lost. {INSPECT}"
+        return ApplyResult("interrupted", reason, cancelled, timed_out)
     if result.status is None and not succeeded:
         return ApplyResult("interrupted", f"The supervisor was lost before the engine reported a result. {INSPECT}")
     if signalled and not transcript.touched and result.status in (0, 1, -2):
@@ -30,10 +41,10 @@ def judge(
     if not succeeded and (result.status != 1 or (transcript.touched and not errors)):
         how = f"was killed by signal {-result.status}" if result.status and result.status < 0 else "crashed"
         return ApplyResult("interrupted", f"The engine {how}. {INSPECT}", cancelled, timed_out)
-    if not transcript.touched and transcript.has_error(*_STALE):
+    if not transcript.touched and transcript.has_error(*STALE):
         return ApplyResult("stale", "The state changed just before the apply. Nothing was changed. Plan again.")
     if not transcript.touched and transcript.has_error(LOCK_HELD):
-        return ApplyResult("retry", "The state lock could not be taken. Nothing was changed. Retry when it is free.")
+        return ApplyResult("retry", "The state lock could not be taken. Nothing was changed.")
     if unsaved:
         reason = (
             "The engine could not save the state to the backend, so errored.tfstate is the only record of what it "

@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
+from reviewer.planfile import backend_identity, tokens
 from reviewer.planfile.bundle import BundledFile
-from reviewer.planfile.document import PlanDocument, decode
+from reviewer.planfile.document import PlanDocument
+from reviewer.planfile.file_reads import FILE_FUNCTION
 from reviewer.planfile.platforms import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
+from reviewer.planfile.provider_configs import provider_configs
 from reviewer.planfile.saved import SavedPlan
+from reviewer.planfile.source import Source
 from reviewer.wording import listed
 
 _COMMENT_LINE = re.compile(rb"^\s*(#|//).*$", re.M)
-_WORKING_FOLDER = re.compile(rb"\bpath\.cwd\b|\babspath\s*\(")
 _PROVISIONER = re.compile(rb'^\s*(provisioner\s+"|"provisioner"\s*:)', re.M)
-_READS_FILE = re.compile(rb"\b(templatefile|file(base64|md5|sha\d+|base64sha\d+|set)?)\s*\(")
-_LOCAL_FILES = ("local_file", "local_sensitive_file")
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,26 @@ def _move_state(saved: SavedPlan, stack_name: str) -> str:
     )
 
 
-def warnings(saved: SavedPlan, document: PlanDocument, files: Sequence[BundledFile] | None) -> list[str]:
-    """What is likely to stop or spoil the apply. `files` is None or empty when no tar was sent.
+def sign_in_warnings(saved: SavedPlan, document: PlanDocument) -> Iterator[str]:
+    """Warn of each token that may die while the plan waits. That an earlier plan was quick enough proves nothing."""
+    source = Source(saved)
+    if not saved.state.data_sources():
+        return
+    acting = [config for config in provider_configs(saved, document, source) if config.acts]
+    for token in tokens.frozen_tokens(acting, source, saved.state):
+        if token.short_lived:
+            expiry = token.expiry(saved.state, saved.timestamp)
+            when = f", until {expiry:%H:%M} UTC" if expiry else ""
+            yield (
+                f"The provider {token.provider.name} signs in with a token from {token.data_source}, which is frozen "
+                f"into this plan. The plan can be applied only while that token lives{when}. {tokens.FIX}"
+            )
 
-    The messages hold names of settings, files, variables and resources, and no values or instance keys.
+
+def warnings(saved: SavedPlan, document: PlanDocument, files: Sequence[BundledFile] | None) -> list[str]:
+    """List what may stop or spoil the apply, depending on the worker. `files` is None or empty when no tar was sent.
+
+    The messages hold names of settings, identities, files and variables, and no values or instance keys.
     """
     found = []
     if names := saved.backend.credential_settings:
@@ -74,15 +93,11 @@ def warnings(saved: SavedPlan, document: PlanDocument, files: Sequence[BundledFi
             f"The plan holds backend credentials ({listed(names)}). The worker must use those very ones, so the apply "
             "fails if they expire first. Give them to `init` through environment variables instead."
         )
-    if paths := _matching(saved, _WORKING_FOLDER):
+    identity = backend_identity.backend_identity(saved.backend)
+    if identity and identity.looks_meant_for_planning(Source(saved)):
         found.append(
-            f"`path.cwd` or `abspath()` is used in {listed(paths)}. The worker runs in another folder, so a value "
-            "made from it will differ and stop the apply. Use `path.module` or `path.root`."
-        )
-    if resources := list(dict.fromkeys(_relative_local_files(document))):
-        found.append(
-            f"A managed local file has a relative path ({listed(resources)}). The worker's folder is temporary, so "
-            "the file will be lost after the apply and may look deleted before it. Use an absolute path."
+            f"The backend's `{identity.setting}` is frozen into this plan, so the worker must save the state as "
+            f"{identity.name}. If that may only read, the plan will not be applied. {backend_identity.FIX}"
         )
     if variables := ephemeral_variables(saved, document):
         found.append(
@@ -94,7 +109,7 @@ def warnings(saved: SavedPlan, document: PlanDocument, files: Sequence[BundledFi
             f"A provisioner is defined in {listed(paths)}, but no files were sent. If it runs a script, the apply "
             "will fail midway. Use `reviewer submit`, which sends them."
         )
-    if not files and (paths := _matching(saved, _READS_FILE)):
+    if not files and (paths := _matching(saved, FILE_FUNCTION)):
         found.append(
             f"Files are read in {listed(paths)}, but none were sent, so the checks before the apply will fail. "
             "Use `reviewer submit`, which sends them."
@@ -116,6 +131,13 @@ def ephemeral_variables(saved: SavedPlan, document: PlanDocument) -> list[str]:
     return sorted({*saved.ephemeral_variables, *required})
 
 
+def recoverable_variables(saved: SavedPlan, document: PlanDocument) -> bytes:
+    """The planned values of all other root variables, as a .tfvars.json file."""
+    declared, ephemeral = declared_variables(document), ephemeral_variables(saved, document)
+    wanted = {name for name, facts in declared.items() if name not in ephemeral and not facts.get("ephemeral")}
+    return msgspec.json.encode({name: each.value for name, each in document.variables.items() if name in wanted})
+
+
 def declared_variables(document: PlanDocument) -> dict[str, dict[str, Any]]:
     root = document.configuration.get("root_module")
     declared = root.get("variables") if isinstance(root, dict) else None
@@ -130,12 +152,3 @@ def _matching(saved: SavedPlan, pattern: re.Pattern[bytes]) -> list[str]:
         for path, source in saved.sources.items()
         if any(pattern.search(line) and not _COMMENT_LINE.match(line) for line in source.splitlines())
     ]
-
-
-def _relative_local_files(document: PlanDocument) -> Iterator[str]:
-    for resource in document.resource_changes:
-        if resource.mode == "managed" and resource.type in _LOCAL_FILES:
-            values = decode(resource.change.after) or decode(resource.change.before)
-            filename = values.get("filename") if isinstance(values, dict) else None
-            if isinstance(filename, str) and not filename.startswith("/"):
-                yield f"{resource.type}.{resource.name}"

@@ -9,11 +9,13 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 UNSTATED = "?"
 
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"(password|passphrase|secret|token|credentials|signature|^sig|^code|auth|^headers|_pem"
     r"|(access|secret|encryption|customer|private|client|api)_?key|^secret_id|^client_certificate)$",
     re.IGNORECASE,
 )
+# Settings whose names look secret, though they only name a method or a key that is kept elsewhere.
+_NOT_SECRET = ("auth", "kms_encryption_key")
 _CONNECTION_PART = re.compile(r"(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|(\S*))")
 
 
@@ -59,7 +61,11 @@ def read_backend(kind: str, workspace: str, config: dict[str, Any]) -> Backend:
     values = _without_nulls(config)
     settings = _Settings(values, workspace)
     place = _LOCATIONS[kind](settings) if kind in _LOCATIONS else f"{kind}://{settings.missing()}"
-    secrets = {name: found for name, value in values.items() if (found := [*filter(None, _secrets(name, value))])}
+    secrets = {
+        name: found
+        for name, value in values.items()
+        if name not in _NOT_SECRET and (found := [*filter(None, _secrets(name, value))])
+    }
     return Backend(
         type=kind,
         workspace=workspace,
@@ -80,7 +86,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _secrets(name: str, value: Any, inside_secret: bool = False) -> Iterator[str]:
-    secret = inside_secret or bool(_SECRET_NAME.search(name))
+    secret = inside_secret or bool(SECRET_NAME.search(name))
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _secrets(key, item, secret)
@@ -96,9 +102,9 @@ def _secrets(name: str, value: Any, inside_secret: bool = False) -> Iterator[str
         # With no password, an HTTP user name is a token.
         password = url.password or (url.username if url.scheme.startswith("http") else "") or ""
         yield from (password, unquote(password))
-        yield from (item for key, item in parse_qsl(url.query) if _SECRET_NAME.search(key))
+        yield from (item for key, item in parse_qsl(url.query) if SECRET_NAME.search(key))
     elif name == "conn_str":
-        yield from (item for key, item in _connection(value).items() if _SECRET_NAME.search(key))
+        yield from (item for key, item in connection_parts(value).items() if SECRET_NAME.search(key))
 
 
 def _join(*parts: str) -> str:
@@ -141,20 +147,26 @@ def _http(s: _Settings) -> str:
     if not s.get("address"):
         return f"http://{s.missing()}"
     url = urlsplit(s.get("address"))
-    query = urlencode(sorted(pair for pair in parse_qsl(url.query) if not _SECRET_NAME.search(pair[0])))
+    query = urlencode(sorted(pair for pair in parse_qsl(url.query) if not SECRET_NAME.search(pair[0])))
     return f"{url.scheme}://{_host(s.get('address'))}/{_join(unquote(url.path))}" + (f"?{query}" if query else "")
 
 
-def _connection(text: str) -> dict[str, str]:
+def connection_parts(text: str) -> dict[str, str]:
+    """A PostgreSQL connection string in either of its forms, by keyword."""
     if "://" not in text:
-        return {name: quoted or plain for name, quoted, plain in _CONNECTION_PART.findall(text)}
+        return {
+            name: re.sub(r"\\(.)", r"\1", quoted or plain) for name, quoted, plain in _CONNECTION_PART.findall(text)
+        }
     url = urlsplit(text)
-    host = url.netloc.rpartition("@")[2].removesuffix(":5432")
-    return {"host": host, "dbname": unquote(url.path.lstrip("/"))} | dict(parse_qsl(url.query))
+    server = url.netloc.rpartition("@")[2]
+    host, port = (*re.split(r":(?=\d+$)", server), "")[:2]
+    parts = {"host": host, "port": port, "dbname": url.path.lstrip("/")}
+    parts |= {"user": url.username or "", "password": url.password or ""}
+    return {name: unquote(value) for name, value in parts.items() if value} | dict(parse_qsl(url.query))
 
 
 def _pg(s: _Settings) -> str:
-    parts = _connection(s.get("conn_str"))
+    parts = connection_parts(s.get("conn_str"))
     port = "" if parts.get("port", "5432") == "5432" else f":{parts['port']}"
     server = (parts.get("host", "").lower() or s.missing()) + port
     table = f"{s.get('schema_name', 'terraform_remote_state')}.{s.get('table_name', 'states')}"

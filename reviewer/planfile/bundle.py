@@ -3,13 +3,14 @@
 import gzip
 import hashlib
 import io
+import os
 import posixpath
 import re
 import shutil
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
@@ -40,6 +41,18 @@ class BundledFile:
     """Kept where `contents_of` asks, up to MAX_CONTENT_BYTES a file and MAX_TOTAL_CONTENT_BYTES in all."""
 
 
+@dataclass(frozen=True)
+class Unpacked:
+    files: list[BundledFile]
+    times: dict[Path, int]
+
+    def restore_times(self) -> None:
+        """Set modification times, which a zip that is built again includes. Call it after the last write."""
+        for path, time in self.times.items():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.utime(path, ns=(time, time), follow_symlinks=False)
+
+
 def clean_root(root: str) -> str:
     """The root module's path inside the tar, in one spelling: `.` or `envs/prod`."""
     path = posixpath.normpath(root.replace("\\", "/") or ".")
@@ -62,13 +75,22 @@ def in_modules(root: str, saved: SavedPlan) -> Callable[[str], bool]:
 
 def read_bundle(path: Path, *, contents_of: Callable[[str], bool] = lambda path: False) -> list[BundledFile]:
     """The files and links in a plain or gzipped tar, sorted by path. Raises PlanFileError unless all are safe."""
-    return _scan(path, contents_of, None)
+    return _scan(path, contents_of, None, {})
 
 
-def unpack(path: Path, into: Path) -> list[BundledFile]:
-    """Write exactly what `read_bundle` lists into a new or empty folder. Owners, times and empty folders are lost."""
+def unpack(path: Path, into: Path) -> Unpacked:
+    """Write exactly what `read_bundle` lists into a new or empty folder, with the tar's empty folders."""
     into.mkdir(parents=True, exist_ok=True)
-    files = _scan(path, lambda path: False, into)
+    members: dict[str, tarfile.TarInfo] = {}
+    files = _scan(path, lambda path: False, into, members)
+    taken = {file.path for file in files}
+    for name, member in list(members.items()):
+        if member.isdir():
+            if {name, *map(str, PurePosixPath(name).parents)} & taken:
+                del members[name]
+                continue
+            (into / name).mkdir(parents=True, exist_ok=True)
+            (into / name).chmod(member.mode & 0o777 | 0o700)
     # Links come last, once all are known to stay inside, so nothing is ever written through one.
     for file in files:
         if file.link:
@@ -76,10 +98,19 @@ def unpack(path: Path, into: Path) -> list[BundledFile]:
             (into / file.path).symlink_to(file.link)
         else:
             (into / file.path).chmod(file.mode)
-    return files
+    return Unpacked(files, {into / name: time for name, member in members.items() if (time := _modified(member))})
 
 
-def _scan(path: Path, contents_of: Callable[[str], bool], into: Path | None) -> list[BundledFile]:
+def _modified(member: tarfile.TarInfo) -> int:
+    """In nanoseconds, which `mtime` would round. Zero where the tar states no usable time."""
+    seconds, _, fraction = member.pax_headers.get("mtime", str(member.mtime)).partition(".")
+    usable = re.fullmatch(r"[0-9]{1,10}", seconds) and re.fullmatch(r"[0-9]*", fraction)
+    return int(seconds + fraction[:9].ljust(9, "0")) if usable else 0
+
+
+def _scan(
+    path: Path, contents_of: Callable[[str], bool], into: Path | None, members: dict[str, tarfile.TarInfo]
+) -> list[BundledFile]:
     files: dict[str, BundledFile] = {}
     folders: set[str] = set()
     size = kept = 0
@@ -88,6 +119,8 @@ def _scan(path: Path, contents_of: Callable[[str], bool], into: Path | None) -> 
             if count > 2 * MAX_FILES or len(files) >= MAX_FILES:
                 raise TooLargeError(f"The tar holds more than {MAX_FILES:,} files. {NARROW}")
             name = _member_path(member.name)
+            if into:
+                members[name] = member
             if member.isdir():
                 continue
             parents = {str(parent) for parent in PurePosixPath(name).parents}
@@ -119,7 +152,10 @@ def _scan(path: Path, contents_of: Callable[[str], bool], into: Path | None) -> 
     links = {file.path: file.link for file in files.values() if file.link}
     for name in links:
         if not stays_inside(name, links):
-            raise _refusal(name, "is a link that leaves the folder, or never ends")
+            # Nobody chooses what a downloaded module holds. If the link is read, the checks find it missing.
+            if "/.terraform/modules/" not in f"/{name}":
+                raise _refusal(name, "is a link that leaves the folder, or never ends")
+            del files[name]
     return [files[name] for name in sorted(files)]
 
 

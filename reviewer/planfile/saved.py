@@ -15,6 +15,7 @@ from reviewer.planfile.backends import Backend, read_backend
 from reviewer.planfile.document import PlanDocument
 from reviewer.planfile.errors import PlanFileError, TooLargeError
 from reviewer.planfile.protobuf import Message
+from reviewer.planfile.states import State, read_state
 
 EngineName = Literal["terraform", "opentofu"]
 Mode = Literal["normal", "destroy", "refresh-only"]
@@ -26,6 +27,7 @@ SOURCE_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 VERSION = re.compile(r"\d{1,4}\.\d{1,4}\.\d{1,4}(-[0-9A-Za-z.]{1,30})?", re.ASCII)
 
 _MODES: dict[int, Mode] = {0: "normal", 1: "destroy", 2: "refresh-only"}
+_NO_WORK = (0, 8)  # The numbers of the actions no-op and forget.
 _LOCKED_PROVIDER = re.compile(r'^provider "([\w.:/-]+)" \{\n\s*version\s*= "([\w.+-]+)"\n(.*?)^\}', re.M | re.S)
 _CHECKSUM = re.compile(r'"h1:([A-Za-z0-9+/]{43}=)"')
 _MODULE_PREFIX = re.compile(r'(?:module\.[^.\[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*')
@@ -93,33 +95,12 @@ class SavedPlan:
     lock_file: bytes = field(repr=False)
     changes: tuple[tuple[str, str, int], ...] = field(repr=False)
     """The address, deposed key and action number of each managed resource."""
+    provider_configs: dict[str, bool]
+    """The address of each provider configuration that a resource uses, and whether the apply has work for it."""
+    state: State = field(repr=False)
+    """After refresh."""
     changes_digest: str
     """Equal for two plans whose resource and output changes are the same, byte for byte."""
-
-
-class _Resource(msgspec.Struct):
-    mode: str
-    type: str
-    name: str
-    module: str = ""
-    instances: msgspec.Raw = msgspec.Raw(b"[]")
-
-
-class _State(msgspec.Struct):
-    serial: int
-    lineage: str
-    resources: list[_Resource] = []
-
-
-class _ArchiveAttributes(msgspec.Struct):
-    output_path: str | None = None
-    output_sha256: str | None = None
-    source_dir: str | None = None
-    source_file: str | None = None
-
-
-class _ArchiveInstance(msgspec.Struct):
-    attributes: _ArchiveAttributes
 
 
 def is_saved_plan(path: Path) -> bool:
@@ -196,7 +177,8 @@ def _read(archive: zipfile.ZipFile) -> SavedPlan:
     if not VERSION.fullmatch(plan.text(14)):
         raise ValueError("no engine version")
     _member(archive, "tfstate-prev")
-    state = msgspec.json.decode(_member(archive, "tfstate"), type=_State)
+    state = read_state(_member(archive, "tfstate"))
+    changes = [Message(chunk) for chunk in plan.chunks(3)]
     lock_file = _member(archive, LOCK_FILE) if LOCK_FILE in archive.namelist() else b""
     locked = _LOCKED_PROVIDER.findall(lock_file.decode())
     engine = _engine(lock_file)
@@ -222,7 +204,9 @@ def _read(archive: zipfile.ZipFile) -> SavedPlan:
         archives=_archives(state),
         sources=_sources(archive, modules),
         lock_file=lock_file,
-        changes=_changes(plan),
+        changes=_changes(changes),
+        provider_configs=_provider_configs(changes),
+        state=state,
         changes_digest=_digest(plan),
     )
 
@@ -269,34 +253,40 @@ def _sources(archive: zipfile.ZipFile, modules: tuple[Module, ...]) -> dict[str,
     return sources
 
 
-def _changes(plan: Message) -> tuple[tuple[str, str, int], ...]:
-    changes = []
-    for chunk in plan.chunks(3):
-        change = Message(chunk)
-        address = change.text(13)
-        if not _MODULE_PREFIX.sub("", address, count=1).startswith(("data.", "ephemeral.")):
-            changes.append((address, change.text(7), change.message(9).number(1)))
-    return tuple(changes)
+def _changes(changes: list[Message]) -> tuple[tuple[str, str, int], ...]:
+    return tuple((each.text(13), each.text(7), each.message(9).number(1)) for each in changes if _is_managed(each))
+
+
+def _is_managed(change: Message) -> bool:
+    return not _MODULE_PREFIX.sub("", change.text(13), count=1).startswith(("data.", "ephemeral."))
+
+
+def _provider_configs(changes: list[Message]) -> dict[str, bool]:
+    acts: dict[str, bool] = {}
+    for change in changes:
+        if not acts.get(address := change.text(8)):
+            acts[address] = change.message(9).number(1) not in _NO_WORK
+    return acts
 
 
 def _digest(plan: Message) -> str:
     # The engine lists changes in the order in which its graph walk happened to reach them.
-    parts = sorted(hashlib.sha256(chunk).digest() for number in (3, 4) for chunk in plan.chunks(number))
-    return hashlib.sha256(b"".join(parts)).hexdigest()
+    chunks = [chunk for number in (3, 4) for chunk in plan.chunks(number)]
+    return hashlib.sha256(b"".join(sorted(hashlib.sha256(chunk).digest() for chunk in chunks))).hexdigest()
 
 
-def _archives(state: _State) -> tuple[Archive, ...]:
-    archives = []
-    for resource in state.resources:
-        if (resource.mode, resource.type) != ("data", "archive_file"):
-            continue
-        address = f"{resource.module}.data.archive_file.{resource.name}".lstrip(".")
-        for instance in msgspec.json.decode(resource.instances, type=list[_ArchiveInstance]):
-            values = instance.attributes
-            if values.output_path:
-                inputs = tuple(filter(None, (values.source_dir, values.source_file)))
-                archives.append(Archive(address, values.output_path, values.output_sha256 or "", inputs))
-    return tuple(archives)
+def _archives(state: State) -> tuple[Archive, ...]:
+    return tuple(
+        Archive(
+            resource.address,
+            str(values["output_path"]),
+            str(values.get("output_sha256") or ""),
+            tuple(str(values[name]) for name in ("source_dir", "source_file") if values.get(name)),
+        )
+        for resource in state.data_sources("archive_file")
+        for values in (instance.values for instance in resource.read())
+        if values.get("output_path")
+    )
 
 
 def engine_of(saved: SavedPlan, document: PlanDocument) -> EngineName:

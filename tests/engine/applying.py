@@ -1,8 +1,10 @@
 """Takes a project's plan through submit, prepare and apply, as CI and a worker would."""
 
 import os
+import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -10,22 +12,24 @@ import pytest
 from reviewer.engine.job import Job
 from reviewer.engine.prepare import Request, prepare
 from reviewer.engine.results import Stop
+from reviewer.engine.submission import FileOptions, gather
 from reviewer.planfile.agreement import check_agrees
 from reviewer.planfile.document import read_plan
-from reviewer.planfile.packing import pack
 from reviewer.planfile.saved import read_saved_plan
 
 
-def submit(project, *plan_args, files=True, plan=None, **pack_options):
+def submit(project, *plan_args, files=True, plan=None, **options):
     plan = plan or project.plan(*plan_args)
     document = project.show(plan)
-    saved = read_saved_plan(plan)
-    check_agrees(saved, read_plan(document))
-    tar = plan.with_suffix(".tgz") if files else None
-    root = pack(project.root, saved, tar, **pack_options) if files else "."
-    request = Request(
-        plan_file=plan, plan_json=document, files=tar, root=root, engines_dir=project.folder / "engines", lock_wait=0
-    )
+    check_agrees(read_saved_plan(plan), read_plan(document))
+    request = Request(plan_file=plan, plan_json=document, engines_dir=project.folder / "engines", lock_wait=0)
+    warnings = []
+    if files:
+        folder = Path(tempfile.mkdtemp(dir=project.folder))
+        with mock.patch.dict(os.environ, project.env, clear=True):
+            sent = gather(plan, document, project.root, FileOptions(**options), folder, warnings.append)
+        request = replace(request, files=sent.files, origin=sent.origin, root=sent.root)
+    assert not warnings
     return Submission(project, request)
 
 
@@ -68,7 +72,8 @@ class Submission:
             assert job.wait(900)
             outcome = job.outcome()
             progress = job.read()
-        self.results = {(result.address, result.action): result.state for result in progress.results}
+        self.results = {(result.address, result.action): result.state for result in outcome.results or ()}
+        self.notes = {(result.address, result.action): result.note for result in outcome.results or ()}
         self.log = "\n".join(line.text for line in (*progress.lines, *outcome.lines))
         return outcome
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from reviewer.engine.compare import Comparison
-from reviewer.engine.states import read_state
 from reviewer.planfile.document import read_plan
+from reviewer.planfile.states import read_state
 
 TIMES = ("2026-03-01T23:59:58Z", "2026-03-02T00:10:03Z")
 

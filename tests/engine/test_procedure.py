@@ -226,11 +226,11 @@ def test_a_named_workspace_gets_its_own_state(engine, tmp_path):
     assert [path.parent.name for path in tmp_path.rglob("workspaces/*/terraform.tfstate")] == ["staging"]
 
 
-def test_a_backend_configured_from_the_environment_uses_the_workers(engine, tmp_path):
+def test_a_backend_whose_address_was_not_recorded_uses_the_workers(engine, tmp_path):
     with StateServer() as server:
         files = {"main.tf": server.block + 'resource "terraform_data" "a" {}'}
         project = Project(engine, tmp_path, files, backend=False, env={"TF_HTTP_ADDRESS": server.address})
-        sent = submit(project)
+        sent = submit(project, files=False)
         del project.env["TF_HTTP_ADDRESS"]
 
         assert sent.stopped().kind == "retry"

@@ -147,8 +147,7 @@ def test_values_that_follow_the_clock_are_not_drift(engine, tmp_path):
     sent.apply()
 
     assert project.values("terraform_data.a")["input"]["at"] == json.loads(sent.request.plan_json)["timestamp"]
-    assert len(sent.ignored) == 3
-    assert "terraform_data.a: planned input.name (follows plantimestamp())" in sent.ignored
+    assert sent.ignored == []
 
 
 def test_only_the_reviewed_json_and_the_planned_backend_pass(engine, tmp_path):

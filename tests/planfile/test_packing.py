@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from reviewer.planfile.bundle import in_modules, read_bundle
+from reviewer.planfile.bundle import in_modules, read_bundle, unpack
 from reviewer.planfile.errors import PlanFileError
-from reviewer.planfile.packing import pack
+from reviewer.planfile.packing import choose_files
 from reviewer.planfile.platforms import PLATFORM_MARKER
 from reviewer.planfile.saved import Module, read_saved_plan
 from tests.engines import Project
@@ -77,8 +77,9 @@ def repo(tmp_path, plan):
 
 
 def packed(repo, saved, **options):
-    root = pack(repo / "envs/prod", saved, repo / "envs/prod/out.tgz", **options)
-    files = read_bundle(repo / "envs/prod/out.tgz", contents_of=in_modules(root, saved))
+    chosen = choose_files(repo / "envs/prod", saved, **options)
+    chosen.write(repo.parent / "out.tgz")
+    root, files = chosen.root, read_bundle(repo.parent / "out.tgz", contents_of=in_modules(chosen.root, saved))
     return root, {file.path: file for file in files}
 
 
@@ -100,12 +101,45 @@ def test_a_tracked_file_is_sent_though_a_pattern_ignores_it_and_a_deleted_one_is
     assert set(packed(repo, saved)[1]) ^ set(SENT) == {"other.zip", "scripts/deploy.sh"}
 
 
-def test_the_same_files_give_the_same_bytes(repo, saved):
-    packed(repo, saved)
-    first = (repo / "envs/prod/out.tgz").read_bytes()
-    os.utime(repo / "scripts/deploy.sh", (1, 1))
-    packed(repo, saved)
-    assert (repo / "envs/prod/out.tgz").read_bytes() == first
+def test_times_and_empty_folders_travel_but_are_no_part_of_the_digest(repo, saved, tmp_path):
+    listed = packed(repo, saved)[1]
+    (repo / "envs/prod/empty").mkdir()
+    for name in ("scripts/deploy.sh", "scripts"):
+        os.utime(repo / name, ns=(1, 1_700_000_000_123_456_789))
+
+    assert packed(repo, saved)[1] == listed
+
+    unpack(tmp_path / "out.tgz", tmp_path / "worker").restore_times()
+    for name in ("scripts/deploy.sh", "scripts"):
+        assert (tmp_path / "worker" / name).stat().st_mtime_ns == 1_700_000_000_123_456_789
+    assert (tmp_path / "worker/envs/prod/empty").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("options", "more"),
+    [
+        ({"read": ["../../other.zip"]}, {"other.zip"}),
+        ({"read": ["../../scripts/*.log"]}, {"scripts/other.log"}),
+        ({"read": ["../../scripts"]}, {"scripts/local.txt", "scripts/other.log"}),
+        ({"read": [".env", "secret.tfvars"]}, {"envs/prod/.env", "envs/prod/secret.tfvars"}),
+        (
+            {"read": ["*", "../*", "../../*", "../..", "terraform.tfstate", "../../docs/manual.md", "/etc/passwd"]},
+            set(),
+        ),
+        ({"include": ["../../other.zip"]}, {"other.zip"}),
+        ({"include": ["scripts/*.txt"]}, {"scripts/local.txt"}),
+        ({"include": ["other.log"]}, {"scripts/other.log"}),
+    ],
+)
+def test_an_ignored_file_is_sent_if_the_configuration_or_the_user_names_it(repo, saved, options, more):
+    assert set(packed(repo, saved, **options)[1]) ^ set(SENT) == more
+    ignored = {"modules/net/generated.zip", "envs/prod/build/code.zip"}
+    assert set(choose_files(repo / "envs/prod", saved, **options).ignored_by_git) == ignored | more
+
+
+def test_an_include_that_matches_nothing_is_refused(repo, saved):
+    with pytest.raises(PlanFileError, match=r"--include dist/app\.zip matches no file"):
+        packed(repo, saved, include=["dist/app.zip"])
 
 
 def test_options_narrow_the_files(repo, saved):
@@ -122,6 +156,8 @@ def test_links_are_kept_inside_copied_for_downloaded_modules_and_refused_outside
     (repo / "envs/prod/dangling").symlink_to("nowhere")
     (repo / "unrelated").symlink_to(tmp_path / "outside")
     (repo / "envs/prod/.terraform/modules/linked").symlink_to(tmp_path / "outside")
+    (repo / "envs/prod/.terraform/modules/far/absolute").symlink_to(tmp_path / "outside/text.tpl")
+    (repo / "envs/prod/.terraform/modules/far/dangling").symlink_to("/nowhere")
 
     files = packed(repo, saved)[1]
 

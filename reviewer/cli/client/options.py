@@ -34,6 +34,8 @@ def label_options(command: F) -> F:
 
 
 def packing_options(command: F) -> F:
+    explanation = "Also send this file, folder or glob, though git ignores it. May be repeated."
+    command = click.option("--include", metavar="PATH", multiple=True, help=explanation)(command)
     explanation = "Leave out files that match this .gitignore pattern. May be repeated."
     command = click.option("--exclude", metavar="PATTERN", multiple=True, help=explanation)(command)
     explanation = "Send only the files below this folder. The default is the repository's root."

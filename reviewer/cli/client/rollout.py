@@ -16,6 +16,7 @@ from reviewer.cli.client.rollout_file import read_rollout
 from reviewer.cli.client.rollout_run import Run
 from reviewer.cli.client.sender import Sender
 from reviewer.engine.show import choose_binary
+from reviewer.engine.submission import FileOptions
 
 rollout_id_argument = click.argument("rollout_id", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 
@@ -44,6 +45,7 @@ def run(
     dry_run: bool,
     files_from: Path | None,
     exclude: tuple[str, ...],
+    include: tuple[str, ...],
     plan_args: tuple[str, ...],
     **given: str | None,
 ) -> CommandResult:
@@ -65,7 +67,7 @@ def run(
     outcome = Run(
         file=file,
         check=[_find_program(file.check[0], root, path.parent), *file.check[1:]] if file.check else [],
-        sender=Sender(Client.from_environment(), root, files_from, exclude),
+        sender=Sender(Client.from_environment(), root, FileOptions(files_from, exclude, include)),
         binary=choose_binary(root, engine),
         plan_args=plan_args,
         labels=labels_for(root, given | {"title": given["title"] or file.title}),

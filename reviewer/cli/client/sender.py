@@ -1,17 +1,15 @@
 """Sends a plan, with all that a worker needs to apply it."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from reviewer.cli.client.connection import Client, Refused
-from reviewer.cli.client.console import Document
+from reviewer.cli.client.console import Document, warn
 from reviewer.cli.client.labels import Labels
 from reviewer.engine.show import show_json
+from reviewer.engine.submission import FileOptions, gather
 from reviewer.planfile.document import check_size
-from reviewer.planfile.packing import pack
-from reviewer.planfile.saved import read_saved_plan
 
 
 @dataclass(frozen=True)
@@ -20,8 +18,7 @@ class Sender:
 
     client: Client
     root: Path
-    files_from: Path | None = None
-    exclude: Sequence[str] = ()
+    options: FileOptions
 
     def send(self, plan: Path, fields: Labels, document: Path | None = None) -> Document:
         """`document` is the JSON of a saved plan, if that has been made already."""
@@ -41,6 +38,6 @@ class Sender:
             if document is None:
                 document = Path(folder, "plan.json")
                 document.write_bytes(show_json(plan, self.root))
-            files = {"plan_json": document, "plan_file": plan, "files": Path(folder, "files.tar.gz")}
-            root = pack(self.root, read_saved_plan(plan), files["files"], base=self.files_from, exclude=self.exclude)
-            return self.client.upload("/plans", fields | {"root": root}, files)
+            gathered = gather(plan, document.read_bytes(), self.root, self.options, Path(folder), warn)
+            files = {"plan_json": document, "plan_file": plan, "files": gathered.files, "origin": gathered.origin}
+            return self.client.upload("/plans", fields | {"root": gathered.root}, files)

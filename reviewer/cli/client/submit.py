@@ -11,6 +11,7 @@ from reviewer.cli.client.follow import deadline_after, describe, follow, gate_op
 from reviewer.cli.client.job_summary import summarise_plan
 from reviewer.cli.client.options import find_file, label_options, labels_for, packing_options, root_option, stack_option
 from reviewer.cli.client.sender import Sender
+from reviewer.engine.submission import FileOptions
 
 
 @click.command(cls=ClientCommand)
@@ -35,6 +36,7 @@ def submit(
     depends_on: tuple[str, ...],
     files_from: Path | None,
     exclude: tuple[str, ...],
+    include: tuple[str, ...],
     **given: str | None,
 ) -> CommandResult:
     """Send a saved plan, or plan JSON, for review.
@@ -51,7 +53,7 @@ def submit(
     depends_on = () if speculative else depends_on
     declared = _declare(client, stack, depends_on)
     fields = labels | {"stack": stack, "speculative": str(speculative).lower()}
-    plan = Sender(client, root, files_from, exclude).send(plan_path, fields)
+    plan = Sender(client, root, FileOptions(files_from, exclude, include)).send(plan_path, fields)
     remember(plan)
     describe(plan)
     if not declared:

@@ -1,0 +1,42 @@
+"""Where a plan was made: the facts that `submit` records because neither the saved plan nor its JSON holds them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from reviewer.planfile.errors import PlanFileError, TooLargeError
+
+MAX_BYTES = 32 * 2**20
+
+_Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{0,2000}\Z")]
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Stored with the plan, and covered by its digest. It holds no credential. Each default means "not known"."""
+
+    version: Literal[1] = 1
+    folder: _Line = ""
+    """The root module's absolute path."""
+    started_in: Annotated[str, Meta(pattern=r"^(\.\.(/\.\.){0,99})?\Z")] = ""
+    """The folder above it from which the engine may have been started with -chdir, such as `../..`."""
+    accounts: Annotated[dict[_Line, _Line], Meta(max_length=1000)] = {}
+    """The account, subscription or project that each provider configuration reached."""
+    backend_environment: dict[_Line, _Line] | None = None
+    """The variables that name the state: see `backend_environment.py`."""
+    terragrunt: bool = False
+    ignored_files: list[str] | None = None
+    """The files that were sent though git ignores them, apart from downloaded modules."""
+
+
+def read_origin(path: Path | None) -> Origin:
+    """Raises PlanFileError. With no file, as from an older client, nothing is known."""
+    if path is None:
+        return Origin()
+    if path.stat().st_size > MAX_BYTES:
+        raise TooLargeError(f"`origin` is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Origin)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise PlanFileError(f"`origin` is not as `reviewer submit` writes it: {error}.") from error
