@@ -77,6 +77,7 @@ TABLE = [
     *post(APPROVERS, *under(PLAN, "approve reject start cancel", "/"), body=WHY),
     *post(VIEWERS, *under(PLAN, "withdraw comment", "/"), body=WHY),
     *post(ADMINS, f"{PLAN}/errored-state/"),
+    *post(ADMINS, f"{PLAN}/ignore/"),
     # Stacks and rollouts
     *post(APPROVERS, *under(STACK, "freeze release dependencies", "/"), body=WHY),
     *post(ADMINS, *under(STACK, "unfreeze rename repin archive restore delete", "/"), body={"name": "prod/renamed"}),

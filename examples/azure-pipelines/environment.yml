@@ -19,7 +19,7 @@ jobs:
       - bash: pipx install "git+$PLAN_REVIEWER_GIT_URL"
         displayName: Install Plan Reviewer
 
-      # Sign in to your cloud here, with a role that can read, and lock the state. Only the worker needs to write.
+      # Sign in to your cloud here, with a role that can read. Only the worker needs to write.
 
       - bash: |
           set -eu
@@ -30,12 +30,12 @@ jobs:
               reviewer submit tfplan --stack "$ENVIRONMENT/app" --speculative
               ;;
             deploy)
-              reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -var-file="environments/$ENVIRONMENT.tfvars"
-              terraform plan -input=false -lock-timeout=10m -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
+              reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"
+              terraform plan -input=false -lock=false -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
               reviewer submit tfplan --stack "$ENVIRONMENT/app" --wait --timeout 20000
               ;;
             drift)
-              reviewer drift --stack "$ENVIRONMENT/app" -- -var-file="environments/$ENVIRONMENT.tfvars"
+              reviewer drift --stack "$ENVIRONMENT/app" -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"
               ;;
           esac
         displayName: ${{ parameters.task }} ${{ parameters.environment }}

@@ -39,7 +39,7 @@ jobs:
       - name: Install Plan Reviewer
         run: pipx install "git+$PLAN_REVIEWER_GIT_URL"
 
-      # Sign in to your cloud here, with a role that can read, and lock the state. Only the worker needs to write.
+      # Sign in to your cloud here, with a role that can read. Only the worker needs to write.
 
       - name: Initialise
         run: terraform init -input=false -backend-config="environments/$ENVIRONMENT.tfbackend"
@@ -53,10 +53,10 @@ jobs:
       - name: Deploy
         if: inputs.task == 'deploy'
         run: |
-          reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -var-file="environments/$ENVIRONMENT.tfvars"
-          terraform plan -input=false -lock-timeout=10m -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
+          reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"
+          terraform plan -input=false -lock=false -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
           reviewer submit tfplan --stack "$ENVIRONMENT/app" --wait --timeout 20000
 
       - name: Check for drift
         if: inputs.task == 'drift'
-        run: reviewer drift --stack "$ENVIRONMENT/app" -- -var-file="environments/$ENVIRONMENT.tfvars"
+        run: reviewer drift --stack "$ENVIRONMENT/app" -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"

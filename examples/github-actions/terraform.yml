@@ -10,6 +10,7 @@ permissions:
   contents: read
 
 # A newer commit takes over. Ending a job never stops an apply, which runs on the worker.
+# These jobs plan with -lock=false, since a plan that is killed would leave the state locked.
 concurrency:
   group: terraform-${{ github.ref }}
   cancel-in-progress: true

@@ -9,13 +9,14 @@ stages: [check, dev, qa, prod]
     name: hashicorp/terraform:1.15.5 # The worker needs this very version.
     entrypoint: [""]
   # A newer commit takes over. Ending a job never stops an apply, which runs on the worker.
+  # These jobs plan with -lock=false, since a plan that is killed would leave the state locked.
   interruptible: true
   before_script:
     - apk add --no-cache git python3
     - python3 -m venv /opt/reviewer
     - /opt/reviewer/bin/pip install --quiet "git+$PLAN_REVIEWER_GIT_URL"
     - export PATH="$PATH:/opt/reviewer/bin"
-    # Sign in to your cloud here, with a role that can read, and lock the state. Only the worker needs to write.
+    # Sign in to your cloud here, with a role that can read. Only the worker needs to write.
     - cd infra
     - terraform init -input=false -backend-config="environments/$ENVIRONMENT.tfbackend"
 
@@ -32,8 +33,8 @@ stages: [check, dev, qa, prod]
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE != "schedule"
   script:
-    - reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -var-file="environments/$ENVIRONMENT.tfvars"
-    - terraform plan -input=false -lock-timeout=10m -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
+    - reviewer drift --stack "$ENVIRONMENT/app" --allow-unapplied -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"
+    - terraform plan -input=false -lock=false -var-file="environments/$ENVIRONMENT.tfvars" -out=tfplan
     - reviewer submit tfplan --stack "$ENVIRONMENT/app" --wait --timeout 10000
 
 preview:
@@ -50,7 +51,7 @@ drift:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
-    - reviewer drift --stack "$ENVIRONMENT/app" -- -var-file="environments/$ENVIRONMENT.tfvars"
+    - reviewer drift --stack "$ENVIRONMENT/app" -- -lock=false -var-file="environments/$ENVIRONMENT.tfvars"
 
 dev:
   extends: .deploy

@@ -23,11 +23,27 @@ class LogOut(Page[LineOut], PlanState):
     """The status is read before the lines, so a final status means that no line is still to come."""
 
 
+class DifferenceOut(BaseModel):
+    address: str
+    what: str
+    planned: str | None = Field(description="Redacted. Null if it had no value.")
+    now: str | None
+    pattern: str = Field(description="The `drift_ignore` pattern that would let it pass, if ignoring it can help.")
+
+
+class AccountOut(BaseModel):
+    provider: str
+    planned: str = Field(description="Empty if not known.")
+    reached: str
+
+
 class CheckOut(BaseModel):
     name: str
     passed: bool
     detail: str
     ignored: list[str]
+    differences: list[DifferenceOut] = []
+    accounts: list[AccountOut] = []
 
 
 class ApplyOut(BaseModel, from_attributes=True):
@@ -47,6 +63,8 @@ class ResultOut(BaseModel, from_attributes=True):
     action: str
     state: ResourceResult.State
     seconds: int
+    deposed: str
+    note: str
 
 
 @router.get("/plans/{plan_id}/log", response=LogOut)

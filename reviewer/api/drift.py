@@ -52,7 +52,9 @@ class DriftOut(BaseModel):
     counts: dict[str, int] = Field(description="The full length of each list, which holds at most 200.")
     drifted: list[DriftItemOut] = Field(description="Changed outside the engine, and the plan would undo it.")
     unapplied: list[DriftItemOut] = Field(description="Everything else that the plan would change.")
-    untouched: list[DriftItemOut] = Field(description="Changed outside the engine, and the plan leaves it so.")
+    untouched: list[DriftItemOut] = Field(
+        description="Changed outside the engine, and the plan leaves it so; or ignored."
+    )
     checked_at: datetime | None
     not_recorded_reason: str = Field(description="Why the result is not the stack's; empty if it is.")
 
@@ -64,11 +66,13 @@ def record_drift_check(
     labels: Form[DriftLabels],
     plan_json: File[UploadedFile],
     plan_file: File[UploadedFile | None] = None,
+    origin: File[UploadedFile | None] = None,
 ) -> DriftOut:
     """Sorts a fresh plan's changes and records the result. The files are not kept, and no plan is made."""
-    saved = path_of(plan_file) if plan_file is not None else None
+    saved, made_in = (None if file is None else path_of(file) for file in (plan_file, origin))
+    upload = Upload(plan_json=path_of(plan_json), plan_file=saved, origin=made_in, **labels.dict())
     with noting_new_stack(request, response, labels.stack):
-        checked = check_drift(Upload(plan_json=path_of(plan_json), plan_file=saved, **labels.dict()), by=request.auth)
+        checked = check_drift(upload, by=request.auth)
     if checked.stack:
         checked.stack.refresh_from_db()
     return _out(labels.stack, checked.stack, checked.result, checked.not_recorded_reason)

@@ -9,6 +9,7 @@ from reviewer.applies.workers import worker_warning
 from reviewer.plans.approvals import approved_by, quorum_warning
 from reviewer.plans.models import Plan
 from reviewer.plans.next_status import gate_open, refresh_blockers
+from reviewer.plans.provenance import Provenance
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import Status
 
@@ -58,6 +59,7 @@ class PlanOut(PlanState):
     not_appliable_fix: str
     speculative: bool
     warnings: list[str]
+    accounts: dict[str, str] = Field(description="Where each provider configuration was planned; empty if not known.")
     headline: str
     counts: dict[str, int]
     to_acknowledge: list[str]
@@ -90,12 +92,13 @@ def state_of(plan: Plan) -> dict[str, Any]:
 
 
 def plan_out(plan: Plan) -> PlanOut:
-    review = review_of(plan)
+    review, provenance = review_of(plan), Provenance.of(plan.provenance)
     derived = state_of(plan) | {
         "stack": plan.stack.name,
         "not_appliable_reason": plan.obstacle,
         "not_appliable_fix": plan.obstacle_fix,
         "warnings": list(filter(None, [*review.warnings, *plan.warnings, worker_warning(plan), quorum_warning(plan)])),
+        "accounts": provenance.accounts,
         "headline": review.headline,
         "to_acknowledge": review.to_acknowledge,
         "findings": review.findings,

@@ -71,10 +71,11 @@ def submit_plan(
     plan_json: File[UploadedFile],
     plan_file: File[UploadedFile | None] = None,
     files: File[UploadedFile | None] = None,
+    origin: File[UploadedFile | None] = None,
 ) -> Reply[PlanOut]:
     """201 with the new plan. The same upload again gives 200 with the same plan."""
-    saved, tar = (None if file is None else path_of(file) for file in (plan_file, files))
-    upload = Upload(plan_json=path_of(plan_json), plan_file=saved, files=tar, **labels.dict())
+    saved, tar, made_in = (None if file is None else path_of(file) for file in (plan_file, files, origin))
+    upload = Upload(plan_json=path_of(plan_json), plan_file=saved, files=tar, origin=made_in, **labels.dict())
     with noting_new_stack(request, response, labels.stack):
         plan, created = submit(upload, by=request.auth)
     return Reply(201 if created else 200, plan_out(plan))

@@ -28,6 +28,7 @@ class StackOut(BaseModel):
     backend_location: str
     workspace: str
     lineage: str
+    accounts: dict[str, str]
     frozen_reason: str
     blocked_by_plan: int | None
     has_resources: bool

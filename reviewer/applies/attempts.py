@@ -22,6 +22,7 @@ from reviewer.plans.cleartext import cleartext_path
 from reviewer.plans.lifecycle import advance, move, set_status, update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.next_status import NextStatus, next_status, waiting
+from reviewer.plans.outdated import note_serial
 from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Unavailable
@@ -108,6 +109,10 @@ class DatabaseServer:
             if not (stored in attempt.checks or attempt.finished_at or attempt.launched_at):
                 attempt.checks.append(stored)
                 attempt.save(update_fields=["checks"])
+                if any(each.by_hand for each in check.differences):
+                    Stack.objects.filter(pk=attempt.stack_id).update(
+                        drift_status="drifted", drift_checked_at=timezone.now()
+                    )
                 _log(attempt, [results.LogLine("info" if check.passed else "error", f"{check.name}: {check.detail}")])
 
     @needs_database()
@@ -169,7 +174,10 @@ class DatabaseServer:
             _log(attempt, result.lines)
             if result.errored_state is not None:
                 _store_errored_state(attempt.plan, result.errored_state)
-            if result.kind == "failed":
+            if result.results is not None:
+                attempt.results.all().delete()
+                _add_results(attempt, result.results)
+            elif result.kind == "failed":
                 attempt.results.filter(state=ResourceResult.State.RUNNING).update(state=ResourceResult.State.FAILED)
             if not attempt.finished_at:  # After a release, later applies may know the stack better.
                 _note_state(attempt, result)
@@ -214,6 +222,8 @@ def assignment_for(attempt: Apply) -> Assignment:
         approvers=attempt.approvers,
         pinned_backend=PinnedBackend(stack.backend_type, stack.backend_location, stack.workspace),
         pinned_lineage=stack.lineage,
+        pinned_accounts=stack.accounts,
+        pinned_backend_environment=stack.backend_environment,
         drift_scope=attempt.policy["drift_scope"],
         drift_ignore=attempt.policy["drift_ignore"],
     )
@@ -290,7 +300,11 @@ def _store_results(attempt: Apply, reported: Iterable[results.ResourceResult]) -
     for row in running:
         if result := latest.pop((row.address, row.action), None):
             running.filter(pk=row.pk).update(state=result.state, seconds=result.seconds)
-    rows = (ResourceResult(apply=attempt, **msgspec.structs.asdict(each)) for each in latest.values())
+    _add_results(attempt, latest.values())
+
+
+def _add_results(attempt: Apply, steps: Iterable[results.ResourceResult]) -> None:
+    rows = (ResourceResult(apply=attempt, **msgspec.structs.asdict(each)) for each in steps)
     ResourceResult.objects.bulk_create(rows, batch_size=1000)
 
 
@@ -303,7 +317,14 @@ def _store_errored_state(plan: Plan, state: bytes) -> None:
 
 
 def _note_state(attempt: Apply, result: ApplyResult) -> None:
-    """Keep what the apply showed of the stack's state: its lineage, and whether it holds resources."""
+    """Keep what the apply showed of the stack's state: its lineage, serial, outputs, and whether it holds resources."""
+    plan = attempt.plan
+    if result.serial is not None:
+        note_serial(attempt.stack, result.serial)
+    update(plan, changed_outputs=result.changed_outputs or None)
+    if result.kind == "applied":
+        stack = Stack.objects.filter(pk=attempt.stack_id, drift_status__in=["drifted", "unapplied"])
+        stack.update(drift_status="applied_since")
     pin_lineage(attempt.stack, result.lineage, actor=attempt.actor)
     if result.has_resources is not None or result.kind == "interrupted":
         Stack.objects.filter(pk=attempt.stack_id).update(has_resources=result.has_resources is not False)

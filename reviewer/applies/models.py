@@ -91,18 +91,24 @@ class LogLine(models.Model):
 
 
 class ResourceResult(models.Model):
-    """How far one change got. A planned change with no row never started."""
+    """How far one step of a change got, by the engine's events and in the end by the state.
+
+    A planned change with no row never started.
+    """
 
     class State(models.TextChoices):
         RUNNING = "running"
         DONE = "done"
         FAILED = "failed"
+        UNKNOWN = "unknown"
 
     apply = models.ForeignKey(Apply, on_delete=models.PROTECT, related_name="results")
     address = models.TextField()
     action = models.CharField(max_length=20)
     state = models.CharField(max_length=10, choices=State)
     seconds = models.PositiveIntegerField(default=0)
+    deposed = models.TextField(blank=True)
+    note = models.TextField(blank=True)
 
     class Meta:
         ordering = ["id"]

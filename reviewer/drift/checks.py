@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
+from reviewer.drift.excuses import find_excuses
 from reviewer.drift.models import DriftCheck
 from reviewer.drift.result import Result, marks_of, result_of
 from reviewer.notifications.outbox import notify
@@ -36,20 +37,21 @@ def check_drift(upload: Upload, *, by: Principal) -> Checked:
     if contents.saved and contents.saved.mode != "normal":
         raise Invalid(f"A drift check needs an ordinary plan, not a {contents.saved.mode} one. Nothing was recorded.")
     analysis = analyse(contents)
-    result = result_of(analysis)
+    excuses = find_excuses(contents.document, upload.plan_file, policy_for(upload.stack).drift_ignore)
+    result = result_of(analysis, excuses)
     with transaction.atomic():
         stacks = Stack.objects.select_for_update(no_key=True)
         stack = stacks.filter(name=upload.stack).first()
         if stack and stack.archived:
             raise Conflict(f"The stack {stack} is archived. An admin can restore it on its page.")
         if stack and contents.saved:
-            check_pin(stack, contents.saved)
+            check_pin(stack, contents.saved, contents.origin)
         if reason := _not_about_the_stack(upload, contents):
             return Checked(stack, result, reason)
         stack, created = stacks.get_or_create(name=upload.stack)
         if created:
             record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
-        _store(stack, upload, result, marks_of(analysis), by)
+        _store(stack, upload, result, marks_of(analysis, excuses), by)
     return Checked(stack, result)
 
 

@@ -13,6 +13,7 @@ from reviewer.analysis.drift import unordered
 from reviewer.analysis.marks import PENDING, Secret, canonical, masks_of, revealed
 from reviewer.engine.change_pair import IN_PLACE, ChangePair, Found, overlap
 from reviewer.engine.ignoring import Path, ignored_because, lives_in_the_checkout
+from reviewer.engine.supplied import is_supplied
 from reviewer.planfile.document import PlanDocument, ResourceChange, ValueChange, decode
 from reviewer.planfile.states import State, unlike_instances, with_deposed
 
@@ -121,7 +122,7 @@ class Comparison:
     def _compare_known_values(self, pair: ChangePair) -> None:
         for path, old, new in pair.replanned:
             if revealed(new) is not PENDING and not pair.is_carried_over(path):
-                supplied = "from the planning machine" * self._is_supplied(revealed(old), revealed(new))
+                supplied = "from the planning machine" * is_supplied(revealed(old), revealed(new), self.substitutions)
                 if supplied or not (pair.actions_differ and not revealed(new)):
                     self._note(pair.planned_value(path, old, new), pair.one, supplied)
 
@@ -139,16 +140,6 @@ class Comparison:
             self._note(
                 Found(pair.address, "input", f"would now {' and '.join(other)}, not {' and '.join(one)}"), pair.one, why
             )
-
-    def _is_supplied(self, old: Any, new: Any) -> bool:
-        if not (isinstance(old, str) and isinstance(new, str)):
-            return False
-        everywhere = new
-        for got, planned in self.substitutions:
-            if new.replace(got, planned) == old:
-                return True
-            everywhere = everywhere.replace(got, planned)
-        return everywhere == old
 
     def _note(self, found: Found, resource: ResourceChange, why: str = "") -> None:
         if self.scope == "touched" and found.address not in self._touched:

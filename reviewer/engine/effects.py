@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from reviewer.analysis.marks import canonical
+from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import ResourceResult, StepState
 from reviewer.engine.transcript import Transcript
 from reviewer.planfile.document import PlanDocument
@@ -80,7 +81,7 @@ class Effects:
             return "unknown", _ABORTED
         return ("failed", "") if event.state == "failed" else ("unknown", "It was started.")
 
-    def changed_outputs(self) -> dict[str, list[str]]:
+    def changed_outputs(self, redactor: Redactor) -> dict[str, list[str]]:
         if self.after is None:
             return {}
         old, new = self._planned_states[0].output_values(), self.after.output_values()
@@ -88,7 +89,9 @@ class Effects:
         for name in old | new:
             was, now = (outputs.get(name) or {} for outputs in (old, new))
             if canonical(was.get("value")) != canonical(now.get("value")):
-                gone = marks_of(was.get("value")) - marks_of([each.get("value") for each in new.values()])
+                gone = marks_of(was.get("value"), keep=lambda text: redactor.text(text) == text) - marks_of(
+                    [each.get("value") for each in new.values()]
+                )
                 changed[name] = [] if was.get("sensitive") else sorted(gone)
         return changed
 

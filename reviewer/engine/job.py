@@ -153,7 +153,7 @@ class Job:
             has_resources=state.has_resources() if state else None,
             serial=state.serial if state and errored_state is None else None,
             results=[msgspec.structs.replace(step, address=self._redactor.address(step.address)) for step in steps],
-            changed_outputs=effects.changed_outputs(),
+            changed_outputs=effects.changed_outputs(redactor or self._redactor),
         )
 
     def _state_afterwards(self, errored: bytes | None) -> tuple[State | None, Redactor | None]:

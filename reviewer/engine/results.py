@@ -33,6 +33,8 @@ class Difference(Struct, frozen=True):
     now: str | None = None
     pattern: str = ""
     """The `drift_ignore` pattern that would let it pass. Empty if ignoring it would only make the apply fail."""
+    by_hand: bool = False
+    """Whether the real object changed, and not only what a plan makes of it."""
 
 
 class Account(Struct, frozen=True):

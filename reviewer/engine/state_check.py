@@ -14,6 +14,8 @@ from reviewer.planfile.document import decode
 from reviewer.planfile.saved import SavedPlan
 from reviewer.planfile.states import read_state
 
+_NO_PROVIDER = ("Failed to query available provider", "Failed to install provider", "Failed to resolve provider")
+
 
 def check_state(
     check: Check,
@@ -80,4 +82,7 @@ def _backend_is_ready(sandbox: Sandbox, saved: SavedPlan) -> bool:
 
 def could_not(what: str, command: Finished, redactor: Redactor) -> Stop:
     problem = redactor.engine_error(command.errors)
+    # Terraform installs providers before it initialises the backend, so that is where their absence shows.
+    if any(words in problem for words in _NO_PROVIDER):
+        what = "install a provider from the registry, or from the mirrors of the worker's CLI configuration"
     return Stop("retry", f"The engine could not {what}. Nothing was changed. Fix the cause and retry.\n{problem}")

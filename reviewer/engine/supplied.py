@@ -1,6 +1,6 @@
 """Names the values that the planning machine supplied: they differ on any other, and were approved with the plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,21 +60,36 @@ def readings_to_replay(planned: State, source: Source, tokens: Sequence[FrozenTo
             yield from (Reading(module, resource, instance, supplied) for instance in resource.read())
 
 
-def substitutions(planned: State, second: State) -> list[tuple[str, str]]:
+def substitutions(
+    planned: State, second: State, kinds: Iterable[str] = SUPPLIED, *, same_question: bool = True
+) -> list[tuple[str, str]]:
     """Pair each supplied text that the second plan got with the planned one, where it could not be replayed.
 
     An expression cannot tell two instances of its module apart, and source in JSON syntax is not edited.
     """
     again = {address: each for resource in second.data_sources() for address, each in resource.by_address().items()}
     pairs: list[tuple[str, str]] = []
-    for kind, supplied in SUPPLIED.items():
+    for kind in kinds:
+        supplied = SUPPLIED[kind]
         for resource in planned.data_sources(kind):
             for address, one in resource.by_address().items():
                 other = again.get(address)
-                if other and (supplied.place(one) == supplied.place(other) or _is_replayed(other)):
+                if other and (not same_question or supplied.place(one) == supplied.place(other) or _is_replayed(other)):
                     for name in supplied.attributes:
                         pairs += _unlike_texts(other.values.get(name), one.values.get(name))
     return pairs
+
+
+def is_supplied(old: Any, new: Any, pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether two texts differ only by those of `substitutions`."""
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return False
+    everywhere = new
+    for got, planned in pairs:
+        if new.replace(got, planned) == old:
+            return True
+        everywhere = everywhere.replace(got, planned)
+    return everywhere == old
 
 
 def _unlike_texts(new: Any, old: Any) -> Iterator[tuple[str, str]]:

@@ -48,13 +48,13 @@ def planned_against_actual(plan: Plan, launched: Apply | None) -> list[Compariso
 
 
 def _worded(steps: list[ResourceResult]) -> str:
-    return ", ".join(f"{step.action} {step.state}" for step in steps)
+    return ", ".join(f"{step.action} {step.state}" + f" ({step.note})" * bool(step.note) for step in steps)
 
 
 def _judge(steps: Steps, launched: Apply | None) -> Finding:
     if ResourceResult.State.FAILED in steps.states:
         return Finding.FAILED
-    if ResourceResult.State.RUNNING in steps.states:
+    if steps.states & {ResourceResult.State.RUNNING, ResourceResult.State.UNKNOWN}:
         return Finding.UNKNOWN
     if steps.reported:
         return Finding.AS_PLANNED if steps.complete else Finding.PARTLY

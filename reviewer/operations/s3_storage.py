@@ -28,7 +28,13 @@ class BucketStorage(S3Storage):  # type: ignore[misc]
             options |= {"security_token": None, "session_profile": None}
         else:
             del options["access_key"], options["secret_key"]
-        patience = Config(connect_timeout=5, read_timeout=60, retries={"mode": "standard", "total_max_attempts": 3})
+        patience = Config(
+            connect_timeout=5,
+            read_timeout=60,
+            retries={"mode": "standard", "total_max_attempts": 3},
+            # AWS_ENDPOINT_URL and its kin are the engine's too.
+            ignore_configured_endpoint_urls=True,
+        )
         super().__init__(**options, file_overwrite=False, max_memory_size=2**23, client_config=patience)
 
     @_explained()

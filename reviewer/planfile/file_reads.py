@@ -85,8 +85,10 @@ class _Evaluator:
             return (
                 _called(function, of(arguments)) if function in ("abspath", "format", "coalesce", "try") else _UNKNOWN
             )
-        if [child.type for child in children] == ["variable_expr", "get_attr"]:
-            return self._referenced(module, next(references(node)).names, depth)
+        if children and children[0].type == "variable_expr":
+            names = next(references(node)).names
+            whole = len(names) == len(children) == (3 if names[0] == "module" else 2)
+            return self._referenced(module, names, depth) if whole else _UNKNOWN
         return of(children)[0] if node.type in _WRAPPERS and len(children) == 1 else _UNKNOWN
 
     def _referenced(self, module: str, names: tuple[str, ...], depth: int) -> list[str]:

@@ -6,17 +6,20 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import IntegrityError, transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from reviewer.accounts.principal import Principal
 from reviewer.analysis.analyze import Analysis
 from reviewer.audit.events import record
-from reviewer.planfile.appliable import obstacle, warnings
+from reviewer.planfile.appliable import obstacle, sign_in_warnings, warnings
 from reviewer.planfile.digest import file_hash
 from reviewer.planfile.saved import engine_of
 from reviewer.plans import artifacts, reviews
 from reviewer.plans.lifecycle import advance, announce, move
 from reviewer.plans.models import Artifact, Plan
-from reviewer.plans.pins import check_pin, pin
+from reviewer.plans.outdated import note_serial
+from reviewer.plans.pins import check_pin, pin, pin_accounts
+from reviewer.plans.provenance import Provenance, read_provenance
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
 from reviewer.refusals import Conflict
@@ -36,7 +39,7 @@ def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
     packed = reviews.pack(analysis)
     stored: list[Artifact] = []
     try:
-        for kind in (Artifact.Kind.PLAN_JSON, Artifact.Kind.PLAN_FILE, Artifact.Kind.FILES):
+        for kind in (Artifact.Kind.PLAN_JSON, Artifact.Kind.PLAN_FILE, Artifact.Kind.FILES, Artifact.Kind.ORIGIN):
             if path := getattr(upload, kind):
                 stored.append(artifacts.store(kind, path))
         with transaction.atomic():
@@ -66,9 +69,13 @@ def _save(
 ) -> None:
     if stack.archived:
         raise Conflict(f"The stack {stack} is archived and takes no plans. An admin can restore it on its page.")
+    provenance = Provenance.of(plan.provenance)
     if contents.saved:
-        check_pin(stack, contents.saved)
-    plan.stack = stack
+        check_pin(stack, contents.saved, contents.origin)
+        provenance.state_located = contents.origin.backend_environment is not None or bool(
+            stack.backend_environment is not None or contents.saved.backend.location
+        )
+    plan.stack, plan.provenance = stack, msgspec.to_builtins(provenance)
     plan.save()
     reviews.store(plan, packed)
     for artifact in stored:
@@ -79,7 +86,9 @@ def _save(
     if new_stack:
         record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
     if contents.saved and plan.appliable:
-        pin(stack, contents.saved, by=by)
+        pin(stack, contents.saved, contents.origin, by=by)
+        pin_accounts(stack, provenance.known_accounts, by=by)
+        note_serial(stack, contents.saved.serial, plan.planned_at)
     if plan.supersedes:
         _note_resources(plan, contents, analysis)
     labels = {name: getattr(plan, name) for name in ("digest", "commit", "branch", "author", "ci_url", "counts")}
@@ -130,9 +139,19 @@ def _describe(upload: Upload, contents: Contents, analysis: Analysis, by: Princi
         plan.engine, plan.mode = engine_of(saved, contents.document), saved.mode
         plan.targets, plan.excludes = list(map(clean, saved.targets)), list(map(clean, saved.excludes))
         plan.supersedes = not upload.speculative and policy.allows_branch(plan.branch)
+        provenance = read_provenance(saved, contents.document, contents.origin, analysis.scrubber)
+        plan.provenance = msgspec.to_builtins(replace(provenance, upload_digest=contents.digest_without_origin))
         if plan.appliable:
-            plan.warnings = list(map(clean, warnings(saved, contents.document, contents.files)))
+            unproven = _unproven(upload.stack, list(map(clean, warnings(saved, contents.document, contents.files))))
+            plan.warnings = [*unproven, *map(clean, sign_in_warnings(saved, contents.document))]
     return plan
+
+
+def _unproven(stack_name: str, found: list[str]) -> list[str]:
+    """Leave out the warnings that an applied plan of the stack had too: its workers have shown that they cope."""
+    applied = Plan.objects.filter(stack__name=stack_name, status=Status.APPLIED).exclude(warnings=[])
+    proven = applied.order_by("-pk").values_list("warnings", flat=True)[:20] if found else ()
+    return [warning for warning in found if not any(warning in each for each in proven)]
 
 
 def _obstacle(upload: Upload, contents: Contents, policy: Policy) -> tuple[str, str]:
@@ -165,8 +184,12 @@ def _note_resources(plan: Plan, contents: Contents, analysis: Analysis) -> None:
 
 
 def _existing(upload: Upload, contents: Contents) -> Plan | None:
-    same = Plan.objects.filter(stack__name=upload.stack, digest=contents.digest, speculative=upload.speculative)
-    return same.select_related("stack").first()
+    plans = Plan.objects.filter(stack__name=upload.stack, speculative=upload.speculative).select_related("stack")
+    same = plans.filter(digest__in=[contents.digest, contents.digest_without_origin]).first()
+    if same is None and upload.plan_file:
+        sent_before = plans.filter(plan_file_hash=file_hash(upload.plan_file))
+        return sent_before.filter(provenance__upload_digest=contents.digest_without_origin).first()
+    return same
 
 
 def _planned_at(timestamp: str, now: datetime) -> datetime:

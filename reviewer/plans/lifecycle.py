@@ -102,9 +102,11 @@ def advance_all(plans: QuerySet[Plan], *, actor: Actor = SYSTEM) -> None:
 
 
 def advance_related(stack: Stack) -> None:
-    """Recheck the approved plans that may be waiting for this stack."""
+    """Recheck the approved plans that may be waiting for this stack, and those that its apply may have outdated."""
     stacks = {stack.pk} | related(stack, "upstream") | related(stack, "downstream")
     advance_all(Plan.objects.filter(stack__in=stacks, status=Status.APPROVED))
+    fed_by_it = [stack.pk, *stack.dependants.values_list("pk", flat=True)]
+    advance_all(Plan.objects.filter(stack__in=fed_by_it, status=Status.PENDING, obstacle=""))
 
 
 def announce(plan: Plan, kind: str, words: str) -> None:

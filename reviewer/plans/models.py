@@ -72,6 +72,8 @@ class Plan(models.Model):
     destroys_everything = models.BooleanField(default=False)
     size = models.PositiveIntegerField(default=0)  # How many resources it changes.
     warnings = models.JSONField(default=list)
+    provenance = models.JSONField(default=dict)  # See `provenance.py`.
+    changed_outputs = models.JSONField(null=True)  # What its apply did to them: see `ApplyResult.changed_outputs`.
     obstacle = models.TextField(blank=True)  # Why a worker cannot apply it; empty if one can.
     obstacle_fix = models.TextField(blank=True)
     # A saved plan meant for deployment: it stands for the stack's newest code, so it supersedes earlier plans.
@@ -186,6 +188,7 @@ class Artifact(models.Model):
         PLAN_JSON = "plan_json"
         PLAN_FILE = "plan_file"
         FILES = "files"
+        ORIGIN = "origin"
         ERRORED_STATE = "errored_state"
 
     plan = models.ForeignKey(Plan, on_delete=models.PROTECT, related_name="artifacts", db_index=False)

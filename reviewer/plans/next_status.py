@@ -9,6 +9,7 @@ from django.utils import timezone
 from reviewer.plans.approvals import approval_status
 from reviewer.plans.blockers import Blocker, LacksApprovals, NotClaimed
 from reviewer.plans.models import Plan, blocker_fields
+from reviewer.plans.outdated import outdated_because
 from reviewer.plans.requirements import FOR_GATE, FOR_WORKER, unmet
 from reviewer.plans.statuses import SUCCEEDED, Status
 from reviewer.stacks.rules import Policy, policy_for
@@ -74,6 +75,8 @@ def _ending(plan: Plan) -> NextStatus | None:
         return NextStatus(Status.STALE, reason)
     if plan.status != Status.APPLYING and (later := _later_plan(plan)):
         return NextStatus(Status.SUPERSEDED, f"Plan {later} was made later.", superseded_by=later)
+    if plan.appliable and (reason := outdated_because(plan)):
+        return NextStatus(Status.STALE, reason)
     if plan.expires_at <= timezone.now():
         return NextStatus(Status.EXPIRED, "It was not applied in time. Nothing was touched. Plan again.")
     return None

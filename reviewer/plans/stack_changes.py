@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from django.db import IntegrityError, transaction
 
 from reviewer.accounts.patterns import matching
@@ -35,12 +36,14 @@ def rename(stack: Stack, name: str, *, by: Principal, version: str | None = None
 
 
 def repin(stack: Stack, *, by: Principal, version: str | None = None) -> None:
-    """Forgets the backend and lineage, so that the next appliable plan pins them anew."""
+    """Forget the backend, lineage and accounts, so that the next appliable plan pins them anew."""
     by.require_admin()
     with changing(stack, by, version):
         _cancel_waiting(stack, "The stack's backend was unpinned", by)
         was = {name: getattr(stack, name) for name in ("backend_type", "backend_location", "workspace", "lineage")}
-        Stack.objects.filter(pk=stack.pk).update(backend_located=False, **dict.fromkeys(was, ""))
+        forgotten = {"backend_environment": None, "accounts": {}, "serial": 0, "serial_seen_at": None}
+        Stack.objects.filter(pk=stack.pk).update(backend_located=False, **forgotten, **dict.fromkeys(was, ""))
+        was["accounts"] = stack.accounts
         record("stack.unpinned", "Unpinned the backend; the next plan pins it.", actor=by.actor, stack=stack, **was)
 
 
@@ -90,6 +93,16 @@ def set_rule(
         rule = rules.set_rule(pattern, settings, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [pattern])), actor=by.actor)
     return rule
+
+
+def ignore_drift(stack: Stack, pattern: str, *, by: Principal) -> None:
+    """Add a pattern to `drift_ignore` in the rule for exactly this stack, and leave the rest of that rule alone."""
+    by.require_admin()
+    with transaction.atomic():
+        rule = Rule.objects.select_for_update().filter(pattern=stack.name).first()
+        settings = msgspec.structs.asdict(rules.settings_of(rule) if rule else rules.RuleSettings())
+        if pattern not in settings["drift_ignore"]:
+            rules.set_rule(stack.name, settings | {"drift_ignore": [*settings["drift_ignore"], pattern]}, by=by)
 
 
 def delete_rule(

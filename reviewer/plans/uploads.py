@@ -13,6 +13,7 @@ from reviewer.planfile.agreement import check_agrees
 from reviewer.planfile.bundle import BundledFile, clean_root, in_modules, read_bundle
 from reviewer.planfile.digest import digest
 from reviewer.planfile.document import PlanDocument, check_size, read_plan
+from reviewer.planfile.origin import Origin, read_origin
 from reviewer.planfile.saved import SavedPlan, read_saved_plan
 from reviewer.refusals import Invalid
 from reviewer.stacks.names import check_name
@@ -34,6 +35,7 @@ class Upload:
     author_email: str = ""
     pull_request: str = ""
     ci_url: str = ""
+    origin: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Contents:
 
     root: str
     digest: str
+    digest_without_origin: str
+    origin: Origin
     document: PlanDocument
     saved: SavedPlan | None
     files: list[BundledFile] | None
@@ -52,6 +56,8 @@ def read_upload(upload: Upload) -> Contents:
     check_name(upload.stack)
     if upload.files and not upload.plan_file:
         raise Invalid("`files` travel only with a saved plan. Send `plan_file` too, or the plan JSON alone.")
+    if upload.origin and not upload.plan_file:
+        raise Invalid("`origin` travels only with a saved plan. Send `plan_file` too, or the plan JSON alone.")
     root = clean_root(upload.root)
     check_size(upload.plan_json.stat().st_size)
     document = read_plan(upload.plan_json.read_bytes())
@@ -61,7 +67,10 @@ def read_upload(upload: Upload) -> Contents:
         check_agrees(saved, document)
         if upload.files:
             files = read_bundle(upload.files, contents_of=in_modules(root, saved))
-    return Contents(root, digest(upload.stack, root, upload.plan_json, upload.plan_file, files), document, saved, files)
+    hashed = upload.stack, root, upload.plan_json, upload.plan_file, files
+    plain = digest(*hashed)
+    whole = digest(*hashed, upload.origin) if upload.origin else plain
+    return Contents(root, whole, plain, read_origin(upload.origin), document, saved, files)
 
 
 def analyse(contents: Contents) -> Analysis:

@@ -23,6 +23,7 @@ def _redis_url(text: str) -> str:
 JOBS_DIR = _folder("JOBS_DIR", "jobs")
 ENGINES_DIR = _folder("ENGINES_DIR", "engines")
 PLUGIN_CACHE_DIR = _folder("PLUGIN_CACHE_DIR", "plugin-cache")
+BACKEND_WRITERS: str = env.str("BACKEND_WRITERS", "")
 ENGINE_USER: str = env.str("ENGINE_USER", "")
 APPLY_TIME_LIMIT_SECONDS = env.number("APPLY_TIME_LIMIT_SECONDS", 4 * 3600)
 WORKER_CONCURRENCY = env.number("WORKER_CONCURRENCY", 4, most=256)
@@ -36,6 +37,9 @@ if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
     CELERY_WORKER_DISABLE_PREFETCH = True
+    if REDIS_URL.startswith("rediss:") and "ssl_cert_reqs=" not in urlsplit(REDIS_URL).query:
+        # Left alone, Celery verifies no certificate.
+        CELERY_BROKER_URL += ("&" if urlsplit(REDIS_URL).query else "?") + "ssl_cert_reqs=required"
 else:
     CELERY_BROKER_URL = "filesystem://localhost//"
     CELERY_BROKER_TRANSPORT = "reviewer.broker:Transport"

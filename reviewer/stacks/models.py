@@ -28,6 +28,12 @@ class Stack(models.Model):
     backend_located = models.BooleanField(default=False)  # The plan states the location in full.
     workspace = models.TextField(blank=True)
     lineage = models.TextField(blank=True)
+    backend_environment = models.JSONField(null=True)  # The variables that name the state, once a plan has said.
+    accounts = models.JSONField(default=dict)  # By provider configuration.
+
+    # The state's serial, as an apply left it or a plan found it.
+    serial = models.BigIntegerField(default=0)
+    serial_seen_at = models.DateTimeField(null=True)
 
     frozen_reason = models.TextField(blank=True)
     frozen_by = models.TextField(blank=True)
@@ -35,6 +41,7 @@ class Stack(models.Model):
     blocked_by_plan = models.BigIntegerField(null=True)
     has_resources = models.BooleanField(default=False)
 
+    # What the latest drift check found, or `drifted` after a stop for drift, or `applied_since` after a repair.
     drift_status = models.CharField(max_length=20, blank=True)
     drift_checked_at = models.DateTimeField(null=True)
 

@@ -21,5 +21,6 @@ urlpatterns = [
     path("plans/<int:plan_id>/comment/", acts.comment, name="plan_comment"),
     path("plans/<int:plan_id>/start/", acts.start, name="plan_start"),
     path("plans/<int:plan_id>/cancel/", acts.cancel, name="plan_cancel"),
+    path("plans/<int:plan_id>/ignore/", acts.ignore_difference, name="plan_ignore"),
     path("plans/<int:plan_id>/errored-state/", acts.errored_state, name="plan_errored_state"),
 ]

@@ -16,6 +16,7 @@ class Config:
     engines_dir: Path
     plugin_cache_dir: Path
     engine_user: str
+    backend_writers: list[str]
     time_limit: int
     concurrency: int
 
@@ -31,6 +32,7 @@ class Config:
             engines_dir=folder("ENGINES_DIR", "engines"),
             plugin_cache_dir=folder("PLUGIN_CACHE_DIR", "plugin-cache"),
             engine_user=setting("ENGINE_USER"),
+            backend_writers=setting("BACKEND_WRITERS").replace(",", " ").split(),
             time_limit=_number("APPLY_TIME_LIMIT_SECONDS", default=4 * 3600, most=10**9),
             concurrency=concurrency or _number("WORKER_CONCURRENCY", default=4, most=256),
         )

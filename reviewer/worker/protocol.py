@@ -72,6 +72,8 @@ class Assignment(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields
     pinned_lineage: str
     drift_scope: Literal["all", "touched", "off"]
     drift_ignore: list[str]
+    pinned_accounts: dict[str, str] = {}
+    pinned_backend_environment: dict[str, str] | None = None
 
 
 class Server(Protocol):

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from reviewer.engine.job import Job
 from reviewer.engine.results import Check, Stop
+from reviewer.planfile.backend_environment import located
 from reviewer.planfile.bundle import read_bundle
 from reviewer.planfile.digest import digest, file_hash
 from reviewer.planfile.errors import PlanFileError
+from reviewer.planfile.origin import read_origin
 from reviewer.planfile.saved import read_saved_plan
 from reviewer.worker.protocol import Assignment, PinnedBackend
 
@@ -25,7 +27,7 @@ def verify(
         check_digest(assignment, files)
     report(Check("Digest", detail=f"The stored files have the approved digest, {assignment.digest}."))
     with _reporting_failure("Backend", report):
-        _check_backend(assignment.pinned_backend, files["plan_file"])
+        _check_backend(assignment, files)
     report(Check("Backend", detail=f"{assignment.pinned_backend.location}, as pinned."))
     return files
 
@@ -45,10 +47,12 @@ def failed(cause: str) -> Stop:
     return Stop("failed", f"Verification failed. {cause} Nothing was changed.")
 
 
-def _check_backend(pinned: PinnedBackend, plan_file: Path) -> None:
+def _check_backend(assignment: Assignment, files: Mapping[str, Path]) -> None:
+    pinned, recorded = assignment.pinned_backend, read_origin(files.get("origin")).backend_environment
     if not pinned.type:
         raise failed("The stack's backend is not pinned.")
-    backend = read_saved_plan(plan_file).backend
+    variables = assignment.pinned_backend_environment if recorded is None else recorded
+    backend = located(read_saved_plan(files["plan_file"]).backend, variables)
     if PinnedBackend(backend.type, backend.partial_location, backend.workspace) != pinned:
         raise failed(
             f"This plan is for another backend. It would write {backend.partial_location} ({backend.type}, workspace "

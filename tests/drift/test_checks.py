@@ -10,6 +10,7 @@ from reviewer.drift.checks import check_drift
 from reviewer.drift.models import DriftCheck
 from reviewer.notifications.models import Channel, Delivery
 from reviewer.plans.models import Plan
+from reviewer.plans.stack_changes import set_rule
 from reviewer.plans.uploads import Upload
 from reviewer.refusals import Forbidden, Invalid
 from reviewer.stacks.models import Stack
@@ -52,6 +53,25 @@ def test_hand_edits_are_told_from_unapplied_code(check):
     ]
     assert Stack.objects.get().drift_status == result.status == "drifted"
     assert not Plan.objects.exists()
+
+
+def test_the_stacks_drift_ignore_holds_for_the_gate_too(check, admin):
+    set_rule("prod/*", {"drift_ignore": ["x.scanned.input"]}, by=admin)
+    result = check(edited("x.scanned")).result
+    assert (result.status, result.untouched[0].summary) == ("clean", "Ignored: matches x.scanned.input.")
+    assert [item.address for item in check(edited("x.scanned"), edited("x.hand")).result.drifted] == ["x.hand"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status"),
+    [("builds/a.json", "same", "clean"), ("builds/a.json", "new", "unapplied"), ("/etc/a.json", "same", "drifted")],
+)
+def test_a_file_that_a_fresh_checkout_lacks_is_not_drift(check, name, content, status):
+    drift = change("local_file.a", ["delete"], before={"filename": name, "content": "same", "id": "1"})
+    assert (
+        check((drift, change("local_file.a", ["create"], after={"filename": name, "content": content}))).result.status
+        == status
+    )
 
 
 def test_drift_that_the_plan_would_not_touch_and_reading_data_are_clean(check):

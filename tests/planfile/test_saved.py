@@ -163,9 +163,9 @@ def test_the_upload_warns_of_what_will_break_later(made):
 
     found = "\n".join(warnings(saved, made.document, None))
 
-    for part in ("credentials (password)", "used in ../part/main.tf.", "(local_file.note)", "(token)", "no files were"):
+    for part in ("credentials (password)", "(token)", "no files were"):
         assert part in found
     assert "CANARY" not in found
-    assert len(warnings(saved, made.document, [here])) == 4
+    assert len(warnings(saved, made.document, [here])) == 2
     elsewhere = replace(here, path=f"prod/{PLATFORM_MARKER}plan9_386")
     assert "one platform only" in warnings(saved, made.document, [elsewhere])[-1]

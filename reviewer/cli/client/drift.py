@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import click
+import msgspec
 
 from reviewer.cli.client.connection import Client
 from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Exit, say, warn
@@ -12,6 +13,9 @@ from reviewer.cli.client.job_summary import summarise
 from reviewer.cli.client.options import labels_for, root_option, stack_option
 from reviewer.cli.client.planning import engine_option, plan_args_argument, planned
 from reviewer.engine.show import choose_binary
+from reviewer.planfile.backend_environment import naming_the_state
+from reviewer.planfile.origin import Origin
+from reviewer.planfile.saved import read_saved_plan
 
 _BLIND = re.compile(r"--?(refresh=(false|f|0)|(destroy|refresh-only)(=(true|t|1))?)", re.I)
 _LABELS = ("commit", "branch", "pull_request", "ci_url")
@@ -39,7 +43,11 @@ def drift(
     labels = {name: value for name, value in labels_for(root, {"branch": branch}).items() if name in _LABELS}
     say(f"Planning {stack}.", aside=True)
     with planned(choose_binary(root, engine), root, plan_args) as plan:
-        result = client.upload("/drift", labels | {"stack": stack}, {"plan_json": plan.json, "plan_file": plan.saved})
+        origin = plan.saved.with_name("origin.json")
+        variables = naming_the_state(read_saved_plan(plan.saved).backend, os.environ)
+        origin.write_bytes(msgspec.json.encode(Origin(backend_environment=variables)))
+        files = {"plan_json": plan.json, "plan_file": plan.saved, "origin": origin}
+        result = client.upload("/drift", labels | {"stack": stack}, files)
     _report(result)
     passes = result["status"] == "clean" or (allow_unapplied and result["status"] == "unapplied")
     return CommandResult(result, Exit.DONE if passes else Exit.CHANGED)
@@ -56,7 +64,7 @@ def _report(result: Document) -> None:
     sections = {
         "drifted": "Changed outside the engine",
         "unapplied": rest,
-        "untouched": "Changed outside the engine, and left alone by the plan",
+        "untouched": "Left alone by the plan, or ignored",
     }
     for name, title in sections.items():
         if result[name]:

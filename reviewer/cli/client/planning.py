@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,8 +54,38 @@ def _run(binary: Path, root: Path, args: list[str]) -> subprocess.CompletedProce
     env = environment_without_token()
     if args[0] == "show":
         env.pop("TF_CLI_ARGS", None)  # It reaches every command, and is meant for `plan`.
-    result = subprocess.run([binary, *args], cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    result = _run_to_its_end([str(binary), *args], root, env)
     if result.returncode not in (0, 2):
         cause = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
         raise Failure(f"`{binary.name} {args[0]}` failed in {root.resolve()}. No plan was sent.\n\n{cause}")
     return result
+
+
+def _run_to_its_end(command: list[str], root: Path, env: dict[str, str]) -> subprocess.CompletedProcess[bytes]:
+    """Run an engine that may hold the state lock, which it frees only if it gets one interrupt and time to stop.
+
+    It has its own session and writes to files, so it also ends properly if this process is killed.
+    """
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        engine = subprocess.Popen(
+            command, cwd=root, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+        )
+        received: list[int] = []
+
+        def interrupt_once(number: int, frame: object) -> None:
+            received.append(number)
+            # On Windows, the console has told the engine already.
+            if len(received) == 1 and os.name == "posix":
+                engine.send_signal(signal.SIGINT)
+
+        former = {number: signal.signal(number, interrupt_once) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            engine.wait()
+        finally:
+            for number, handler in former.items():
+                signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+        output.seek(0)
+        errors.seek(0)
+        return subprocess.CompletedProcess(command, engine.returncode, output.read(), errors.read())

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 CHECKOUT_ENGINES = Path(__file__).resolve().parents[3] / ".tools" / "engines" / "bin"
 # How the demo is reached. Any other setting could point it at a real installation's database, storage or people.
 KEPT_SETTINGS = {"REVIEWER_PUBLIC_URL", "REVIEWER_ALLOWED_HOSTS"}
+# Where providers come from, which a plan of the user's own needs.
+PROVIDER_SOURCES = ("TF_CLI_CONFIG_FILE", "TF_TOKEN_", "TF_REGISTRY_", "TOFU_CLI_CONFIG_FILE")
 
 
 @click.command()
@@ -28,7 +30,7 @@ def demo(bind: str) -> None:
     """Try it out: a throwaway server with real plans waiting. Needs no cloud account."""
     engine = _find_engine()
     for name in os.environ.keys() - KEPT_SETTINGS:
-        if name.startswith(("REVIEWER_", "TF_", "TOFU_")):
+        if name.startswith(("REVIEWER_", "TF_", "TOFU_")) and not name.startswith(PROVIDER_SOURCES):
             del os.environ[name]
     claim_address(bind)
     signal.signal(signal.SIGTERM, lambda *received: sys.exit())

@@ -7,7 +7,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST
 
 from reviewer.applies import interventions
-from reviewer.plans import decisions
+from reviewer.plans import decisions, stack_changes
 from reviewer.plans.artifacts import DamagedArtifact
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict
@@ -78,6 +78,16 @@ def cancel(request: HttpRequest, plan_id: int) -> HttpResponse:
             raise Conflict("A worker has started on this plan since you opened the page. Nothing was cancelled.")
         interventions.cancel(plan, by=principal_of(request))
     return redirect("plan_apply" if plan.status == Status.APPLYING else "plan", plan.pk)
+
+
+@require_POST
+def ignore_difference(request: HttpRequest, plan_id: int) -> HttpResponse:
+    plan = plan_or_404(request, plan_id)
+    with showing_refusals(request):
+        pattern = request.POST.get("pattern", "")
+        stack_changes.ignore_drift(plan.stack, pattern, by=principal_of(request))
+        messages.success(request, f"The rule for {plan.stack} now ignores {pattern}. It holds from the next plan on.")
+    return redirect("plan_apply", plan.pk)
 
 
 @repeatable

@@ -19,6 +19,7 @@ from reviewer.plans.blockers import ApplyNotPressed, BranchExcluded, Protected
 from reviewer.plans.decisions import comments_on
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.next_status import refresh_blockers
+from reviewer.plans.provenance import Provenance
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import Policy, policy_for
@@ -69,6 +70,23 @@ class PlanPage:
     @cached_property
     def review(self) -> Review:
         return review_of(self.plan)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.of(self.plan.provenance)
+
+    @property
+    def accounts(self) -> list[str]:
+        return sorted(set(self.provenance.known_accounts.values()))
+
+    @property
+    def unknown_places(self) -> str:
+        """What neither the plan nor its stack's pin says about where it was made."""
+        pinned = self.plan.stack.accounts
+        unknown = [name for name, account in self.provenance.accounts.items() if not (account or name in pinned)]
+        parts = [f"which account {listed(unknown)} reached"] * bool(unknown)
+        parts += ["where its state is"] * (not self.provenance.state_located)
+        return " or ".join(parts) if self.plan.appliable else ""
 
     @cached_property
     def policy(self) -> Policy:

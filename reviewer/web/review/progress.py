@@ -10,9 +10,10 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.views.decorators.http import require_safe
 
 from reviewer.applies.models import Apply, LogLine, ResourceResult
-from reviewer.applies.steps import steps_of
+from reviewer.applies.steps import Steps, steps_of
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.statuses import Status
+from reviewer.stacks.rules import policy_for
 from reviewer.web.access import plan_or_404
 from reviewer.web.paging import window
 from reviewer.web.review.plan_page import PlanPage
@@ -38,6 +39,8 @@ _HALVES = {
     ("delete", "failed"): "Destroyed, and creating it again failed.",
     ("create", "half done"): "Created, and the old one is still there.",
     ("create", "failed"): "Created, and destroying the old one failed.",
+    ("import", "half done"): "Imported, and not changed further.",
+    ("move", "half done"): "Moved, and not changed further.",
 }
 
 
@@ -84,38 +87,43 @@ class Progress:
         shown, following = window(self.request, self.outcomes, RESULTS)
         return {"outcomes": shown, "following": following}
 
+    @cached_property
+    def ignored_patterns(self) -> list[str]:
+        return policy_for(self.plan.stack.name).drift_ignore
+
     @property
     def left_unsaved_state(self) -> bool:
         return self.plan.artifacts.filter(kind=Artifact.Kind.ERRORED_STATE).exists()
 
 
 def outcomes_of(plan: Plan, attempt: Apply) -> list[ChangeResult]:
-    """Moves, imports and forgets are left out: they change only the state, and the engine reports no step for them."""
+    """Give each planned change its row, the ones that need attention first."""
     outcomes = []
     for steps in steps_of(plan, attempt)[0]:
-        if steps.action not in ("no-op", "forget", "unknown"):
-            finished = [step.action for step in steps.reported if step.state == ResourceResult.State.DONE]
-            state = _state(plan, steps.states, complete=steps.complete)
-            note = _HALVES.get((finished[0], state), "") if finished and steps.action == "replace" else ""
-            outcomes.append(
-                ChangeResult(steps.key, steps.action, state, sum(step.seconds for step in steps.reported), note)
-            )
+        state = _state(plan, steps)
+        finished = [step.action for step in steps.reported if step.state == ResourceResult.State.DONE]
+        half = _HALVES.get((finished[-1], state), "") if finished else ""
+        # The state's own word outranks what the engine's error suggests.
+        note = steps.notes or (half if steps.action == "replace" or finished[-1:] in (["import"], ["move"]) else "")
+        action = " and ".join(step.action for step in steps.reported) if steps.action == "no-op" else steps.action
+        seconds = sum(step.seconds for step in steps.reported)
+        outcomes.append(ChangeResult(steps.key, action or "move or import", state, seconds, note))
     order = list(TONES)
     return sorted(outcomes, key=lambda outcome: order.index(outcome.state))
 
 
-def _state(plan: Plan, states: set[str], *, complete: bool) -> str:
-    running = plan.status == Status.APPLYING
+def _state(plan: Plan, steps: Steps) -> str:
+    running, states = plan.status == Status.APPLYING, steps.states
     if ResourceResult.State.FAILED in states:
         return "failed"
     if plan.status == Status.APPLIED:
         # The engine skips an update whose unknown values turn out to be the old ones.
-        return "done" if states else "not needed"
+        return "done" if states or steps.action != "update" else "not needed"
     if not states:
         return "waiting" if running else "no result recorded" if plan.status == Status.INTERRUPTED else "never started"
-    if ResourceResult.State.RUNNING in states:
+    if states & {ResourceResult.State.RUNNING, ResourceResult.State.UNKNOWN}:
         return "running" if running else "outcome unknown"
-    return "done" if complete else "running" if running else "half done"
+    return "done" if steps.complete else "running" if running else "half done"
 
 
 def log_of(plan: Plan) -> QuerySet[LogLine]:
