@@ -11,6 +11,7 @@ PAGES = [
     "rollouts",
     "history",
     "rules",
+    "mutes",
     "channels",
     "queue",
     "people",

@@ -13,6 +13,7 @@ from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import issue_token
 from reviewer.applies.models import WorkerToken
 from reviewer.audit.events import COMMAND_LINE
+from reviewer.mutes.models import Mute
 from reviewer.notifications import channels
 from reviewer.notifications.models import Delivery
 from reviewer.plans.stack_changes import set_rule
@@ -98,6 +99,7 @@ def build():
         "team_id": Team.objects.create(name="spare").pk,
         "user_id": add_user("colleague", role="reviewer", actor=COMMAND_LINE).pk,
         "token_id": Token.objects.get(name="owner").pk,
+        "mute_id": Mute.objects.create(finding_id="runs-code", pattern="sandbox/*", reason="Known.").pk,
         "worker_token_id": WorkerToken.objects.create(name="spare", pool="default").pk,
         "channel_id": channel.pk,
         "delivery_id": Delivery.objects.get().pk,

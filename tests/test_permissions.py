@@ -103,7 +103,8 @@ TABLE = [
     *post(ADMINS, "/settings/rules/{rule_id}/", *under("/settings", "rules/{rule_id} teams/{team_id}", "/delete/")),
     *post(ADMINS, "/settings/channels/new/", f"{CHANNEL}/", status=422),
     *post(ADMINS, *under(CHANNEL, "test delete", "/"), "/settings/channels/deliveries/{delivery_id}/retry/"),
-    *form(ADMINS, "/settings/workers/"),
+    *form(ADMINS, "/settings/workers/", "/settings/mutes/"),
+    *post(ADMINS, "/settings/mutes/{mute_id}/delete/"),
     *post(ADMINS, "/settings/workers/{worker_token_id}/revoke/"),
     # Only a worker token opens these: see tests/applies/test_worker_tokens.py.
     *post(ANYONE, *under("/api/worker/v1", WORKER_CALLS), status=401),

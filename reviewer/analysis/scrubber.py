@@ -9,7 +9,6 @@ from typing import Any
 
 from reviewer.analysis.encoded import encoded_stretches
 from reviewer.analysis.review import SENSITIVE
-from reviewer.analysis.secret_forms import URL_PASSWORD as URL_PASSWORD
 from reviewer.analysis.secret_forms import base64_forms, ends_of_tokens, escaped_forms, parts_of
 from reviewer.analysis.text import visible
 

@@ -15,6 +15,8 @@ from reviewer.plans.statuses import Status
 
 
 class FindingOut(BaseModel, from_attributes=True):
+    id: str = Field(description="Stable across releases. An admin can mute it.")
+    severity: str = Field(description="critical, high, medium or low.")
     kind: str
     address: str
     message: str

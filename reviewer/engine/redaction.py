@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from reviewer.analysis.scrubber import URL_PASSWORD, Scrubber
+from reviewer.analysis.scrubber import Scrubber
+from reviewer.analysis.secret_forms import URL_PASSWORD
 from reviewer.analysis.secrets import secrets_of, secrets_of_state
 from reviewer.planfile.document import PlanDocument
 from reviewer.planfile.errors import PlanFileError

@@ -68,9 +68,10 @@ def module_folders(root: str, saved: SavedPlan) -> frozenset[str]:
 
 
 def in_modules(root: str, saved: SavedPlan) -> Callable[[str], bool]:
-    """A test of whether a bundled path lies in or below a module's folder. It suits `contents_of`."""
-    folders = module_folders(root, saved)
-    return lambda path: any(str(parent) in folders for parent in PurePosixPath(path).parents)
+    """A test of whether a bundled path lies in a module's folder, or is packed into an archive. For `contents_of`."""
+    packed = {posixpath.normpath(posixpath.join(root, path)) for archive in saved.archives for path in archive.inputs}
+    shown = {*module_folders(root, saved), *packed}
+    return lambda path: path in shown or any(str(parent) in shown for parent in PurePosixPath(path).parents)
 
 
 def read_bundle(path: Path, *, contents_of: Callable[[str], bool] = lambda path: False) -> list[BundledFile]:

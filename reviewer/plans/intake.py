@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from reviewer.accounts.principal import Principal
 from reviewer.analysis.analyze import Analysis
 from reviewer.audit.events import record
+from reviewer.mutes.muting import muted_for
 from reviewer.planfile.appliable import obstacle, sign_in_warnings, warnings
 from reviewer.planfile.digest import file_hash
 from reviewer.planfile.saved import engine_of
@@ -34,7 +35,7 @@ def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
     contents = read_upload(upload)
     if existing := _existing(upload, contents):
         return existing, False
-    analysis = analyse(contents)
+    analysis = analyse(contents, muted=muted_for(upload.stack))
     plan = _describe(upload, contents, analysis, by)
     packed = reviews.pack(analysis)
     stored: list[Artifact] = []

@@ -73,7 +73,7 @@ def read_upload(upload: Upload) -> Contents:
     return Contents(root, whole, plain, read_origin(upload.origin), document, saved, files)
 
 
-def analyse(contents: Contents) -> Analysis:
+def analyse(contents: Contents, muted: dict[str, str] | None = None) -> Analysis:
     saved = contents.saved
     return analyze(
         contents.document,
@@ -82,6 +82,7 @@ def analyse(contents: Contents) -> Analysis:
         extra_secrets=saved.backend.credentials if saved else (),
         sources=_sources(contents),
         mode=saved.mode if saved else None,
+        muted=muted,
     )
 
 

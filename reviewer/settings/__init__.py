@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "reviewer.accounts",
     "reviewer.notifications",
     "reviewer.stacks",
+    "reviewer.mutes",
     "reviewer.plans",
     "reviewer.applies",
     "reviewer.drift",
