@@ -86,11 +86,11 @@ class Installation:
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
 
-    def start(self, *args, env=None):
+    def start(self, *args, env=None, command=None):
         """Starts a long-running command, which is stopped at the end. Its output goes to `output()`."""
         with (self.folder / "server.log").open("ab") as log:
             process = subprocess.Popen(
-                [*self.command, *args],
+                [*(command or self.command), *args],
                 env=self.env | (env or {}),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
