@@ -105,7 +105,8 @@ def worker_warning(plan: Plan) -> str:
         busy = plan.status == Status.QUEUED and not free_places(workers)
         return f"Every worker in the pool {pool} is busy." if busy else ""
     if not live_workers().filter(pool=pool, stopping=False).exists():
-        return f"No worker is running in the pool {pool}. Start one with `reviewer worker --pool {pool}`."
+        start = f"`reviewer worker --pool {pool}`, on the server or with a worker token for that pool"
+        return f"No worker is running in the pool {pool}. Start one with {start}."
     title = TITLES[plan.engine]
     return (
         f"No worker in the pool {pool} has {title} {plan.engine_version}, which this plan needs. "
