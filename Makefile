@@ -28,8 +28,8 @@ test: $(TEST_TOOLS)
 test-postgres: $(TEST_TOOLS)
 	$(BIN)/python -m tests.services postgres -- $(PYTEST) -m database $(ARGS)
 
-test-aws: $(TEST_TOOLS) $(call tools,aws)
-	$(BIN)/pytest -q -n 2 -m aws tests/engine/test_aws.py $(ARGS)
+test-aws: $(TEST_TOOLS) $(call tools,aws clouds)
+	$(BIN)/python -m tests.loopback $(BIN)/pytest -q -n 2 -m aws tests/engine $(ARGS)
 
 test-schemas: .venv/dev $(call tools,engines aws clouds)
 	$(BIN)/pytest -q -m schemas tests/analysis/test_schemas.py $(ARGS)
@@ -40,10 +40,11 @@ faults: $(TEST_TOOLS)
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/djhtml --tabwidth 2 --check templates
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(TEST_TOOLS)
+bench: $(TEST_TOOLS) $(call tools,aws)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: .venv/dev $(call tools,engines)

@@ -36,7 +36,7 @@ def bare(project: Project, release: str) -> float:
     return time.perf_counter() - start
 
 
-def reviewed(site: Installation, project: Project, release: str) -> float:
+def approved_until_applied(site: Installation, project: Project, release: str) -> float:
     plan = site.submit(project, project.plan(f"-var=release={release}"), project.engine)
     start = time.perf_counter()
     site.approve(plan)
@@ -50,7 +50,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Installation(folder) as site:
         for engine in ENGINES:
             project = Project(engine, Path(folder, engine), {"main.tf": SOURCE}).apply(None, "-var=release=first")
-            runs = [(reviewed(site, project, f"a{run}"), bare(project, f"b{run}")) for run in range(RUNS)]
+            runs = [(approved_until_applied(site, project, f"a{run}"), bare(project, f"b{run}")) for run in range(RUNS)]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))
             print(f"{engine:<10} {ours:6.2f} s  against {theirs:5.2f} s bare  {ours / theirs:.2f}x  (goal: 1.15x)")
 

@@ -17,11 +17,11 @@ both_engines = pytest.mark.parametrize("engine", ENGINES)
 _INHERITED = ("TF_", "AWS_", "TG_", "TERRAGRUNT_", "TOFU_")
 
 
-def engine_variables(folder, *, aws=False):
+def engine_variables(folder, *, groups=()):
     """The variables that make an engine hermetic. Its CLI configuration and provider mirror are made in `folder`."""
     folder = Path(folder)
     mirror = folder / "mirror"
-    for group in ("providers", "aws") if aws else ("providers",):
+    for group in ("providers", *groups):
         packages = list((TOOLS / group / "plugins").glob("*/*/*/*/*")) or missing(f"The {group} group of tools")
         for package in packages:
             for host in ("registry.terraform.io", "registry.opentofu.org"):
@@ -42,10 +42,10 @@ def engine_variables(folder, *, aws=False):
     }
 
 
-def environment(folder, *, aws=False):
+def environment(folder, *, groups=()):
     """A whole environment for an engine, or for a process that runs one, such as `reviewer submit` or a worker."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
-    return kept | engine_variables(folder, aws=aws)
+    return kept | engine_variables(folder, groups=groups)
 
 
 class Project:
@@ -58,7 +58,7 @@ class Project:
     project.values("terraform_data.a")
     """
 
-    def __init__(self, engine, folder, files=None, *, root=".", backend=True, env=None, aws=False):
+    def __init__(self, engine, folder, files=None, *, root=".", backend=True, env=None, groups=()):
         self.engine = engine
         self.binary = program(engine)
         self.folder = Path(folder)
@@ -66,7 +66,7 @@ class Project:
         self.root = Path(os.path.normpath(self.repo / root))
         self.root.mkdir(parents=True, exist_ok=True)
         self.state_path = self.folder / "state" / "terraform.tfstate"
-        self.env = environment(self.folder / "cli", aws=aws) | (env or {})
+        self.env = environment(self.folder / "cli", groups=groups) | (env or {})
         self._numbers = count(1)
         self._initialised = False
         if backend:

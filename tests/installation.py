@@ -53,13 +53,13 @@ class Installation:
     assert site.finished(plan)["status"] == "applied"
     """
 
-    def __init__(self, folder, *, env=None, command=(sys.executable, "-m", "reviewer"), aws=False):
+    def __init__(self, folder, *, env=None, command=(sys.executable, "-m", "reviewer"), groups=()):
         self.folder = Path(folder)
         self.data = self.folder / "data"
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         self.command = list(command)
-        inherited = environment(self.folder / "cli", aws=aws)
+        inherited = environment(self.folder / "cli", groups=groups)
         foreign = ("REVIEWER_", "DJANGO_", "GITHUB_", "GITLAB_", "CI_")
         self.env = {name: value for name, value in inherited.items() if not name.startswith(foreign)}
         self.env |= {"REVIEWER_DATA_DIR": str(self.data), "REVIEWER_URL": self.url, "REVIEWER_PUBLIC_URL": self.url}

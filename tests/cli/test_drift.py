@@ -1,11 +1,16 @@
 """The drift gate, against a real server and both engines."""
 
 import json
+import os
+import signal
+import time
 
 import pytest
 
+from tests.engine.http_backend import StateServer
 from tests.engines import Project, both_engines
 from tests.installation import Installation
+from tests.jobs import Job
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +67,24 @@ def test_a_check_that_could_not_look_is_never_clean(site, tmp_path):
     assert code == 1 and "No value for required variable" in result["detail"]
     assert gate(site, project, "blind", "--", "-refresh=false")[0] == 2
     assert site.get("/stacks", name="blind")["items"] == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_check_lets_the_engine_free_the_lock(site, tmp_path, number):
+    with StateServer() as server:
+        main = f'data "external" "slow" {{ program = ["sh", "-c", "touch {tmp_path}/reading; exec sleep 60"] }}\n'
+        project = Project("terraform", tmp_path, {"main.tf": main + server.block}, backend=False)
+        project.init(*server.init_arguments)
+        answer = server.answer
+
+        def answer_slowly(method, body):
+            time.sleep(1 if method == "UNLOCK" else 0)
+            return answer(method, body)
+
+        server.answer = answer_slowly
+        with Job(site, ["drift", "--stack", "interrupted"], project.root) as job:
+            job.until((tmp_path / "reading").exists)
+            assert server.lock
+            os.killpg(job.process.pid, number)
+            assert job.process.wait(120) != 0
+        assert server.lock is None

@@ -68,3 +68,10 @@ def test_without_an_engine_the_demo_says_how_to_get_one(monkeypatch, tmp_path):
     result = CliRunner().invoke(demo_module.demo)
     assert result.exit_code == 1
     assert "needs terraform or tofu on PATH" in result.output
+
+
+def test_the_demo_forgets_an_installations_settings_but_not_where_providers_come_from(monkeypatch):
+    given = {"REVIEWER_DATABASE_URL": "x", "TF_WORKSPACE": "prod", "TF_CLI_CONFIG_FILE": "mirror.tfrc"}
+    monkeypatch.setattr(demo_module.os, "environ", given)
+    demo_module.forget_settings()
+    assert given == {"TF_CLI_CONFIG_FILE": "mirror.tfrc"}

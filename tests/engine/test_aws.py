@@ -1,95 +1,192 @@
-"""The real AWS provider and the S3 backend, against moto on loopback."""
+"""The real AWS provider and the S3 backend, against moto on loopback. One identity plans, and another applies.
 
-import boto3
+Each test is one story, because every command loads a provider of over a gigabyte.
+"""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
 import pytest
-from moto.server import ThreadedMotoServer
 
 from reviewer.planfile.saved import read_saved_plan
 from tests.engine.applying import submit
-from tests.engines import Project, both_engines
+from tests.engine.aws_mock import READ_ONLY_KEY, AwsMock
+from tests.engines import Project
+from tests.installation import Installation
+from tests.programs import corpus
 
-pytestmark = [pytest.mark.aws, both_engines]
+pytestmark = pytest.mark.aws
 
-MAIN = """
+PROD, DEV = "111111111111", "222222222222"
+
+MODULES = """
+    provider "aws" {}
+    module "vpc" {
+      source = "../../modules/vpc"
+      name   = "network"
+      tags   = { Release = "%s" }
+    }
+    module "function" {
+      source        = "../../modules/lambda"
+      function_name = "hello"
+      handler       = "index.handler"
+      runtime       = "python3.12"
+      source_path   = "../../src"
+    }
+"""
+
+HABITS = """
     terraform {
       backend "s3" { key = "network.tfstate" }
     }
-    variable "endpoint" {}
     variable "team" { default = "one" }
+    variable "port" { default = 443 }
+    variable "protocol" { default = "tcp" }
+    variable "block" { default = "10.0.0.0/16" }
     provider "aws" {
-      skip_credentials_validation = true
-      skip_metadata_api_check     = true
-      skip_requesting_account_id  = true
-      endpoints {
-        ec2 = var.endpoint
-        sts = var.endpoint
-        iam = var.endpoint
-      }
       default_tags { tags = { Team = var.team } }
     }
-    resource "aws_vpc" "main" { cidr_block = "10.0.0.0/16" }
+    provider "aws" {
+      alias  = "west"
+      region = "us-west-2"
+    }
+    data "aws_caller_identity" "me" {}
+    resource "aws_vpc" "west" {
+      provider   = aws.west
+      cidr_block = var.block
+    }
+    resource "aws_vpc" "main" {
+      cidr_block = var.block
+      tags       = { By = split("/", data.aws_caller_identity.me.arn)[1] }
+      lifecycle { ignore_changes = [tags["Scanned"], tags_all["Scanned"]] }
+    }
     resource "aws_security_group" "web" {
       name   = "web-${terraform.workspace}"
       vpc_id = aws_vpc.main.id
       ingress {
-        protocol    = "tcp"
-        from_port   = 443
-        to_port     = 443
-        cidr_blocks = ["10.0.0.0/16"]
+        protocol    = var.protocol
+        from_port   = var.port
+        to_port     = var.port
+        cidr_blocks = [var.block]
       }
     }
 """
 
 
-@pytest.fixture(scope="module")
-def endpoint():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
+@pytest.fixture
+def aws():
+    with AwsMock() as mock:
+        yield mock
 
 
-def test_a_network_is_created_retagged_and_stopped_by_a_port_opened_by_hand(engine, tmp_path, endpoint):
-    """One story, because every command loads a provider of over a gigabyte."""
-    keys = {"AWS_ACCESS_KEY_ID": "testing-id", "AWS_SECRET_ACCESS_KEY": "testing-key"}
-    session = boto3.Session(*keys.values(), region_name="us-east-1")
-    s3, ec2 = (session.client(service, endpoint_url=endpoint) for service in ("s3", "ec2"))
-    bucket = f"state-{engine}"
-    s3.create_bucket(Bucket=bucket)
+def test_two_public_modules_are_created_edited_and_destroyed_each_time_from_a_fresh_checkout(tmp_path, aws):
+    planner, applier = aws.keys(PROD, "plan"), aws.keys(PROD, "apply")
+    backend = f'terraform {{\n backend "local" {{ path = "{tmp_path}/terraform.tfstate" }}\n}}\n'
+
+    def checkout(release):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        files = {"main.tf": backend + MODULES % release, "../../src/index.py": f"RELEASE = {release}"}
+        files["../../.gitignore"] = ".terraform*\nbuilds/\n"
+        project = Project("terraform", folder, files, root="envs/prod", backend=False, env=planner, groups=["aws"])
+        shutil.copytree(corpus().parent / "modules", project.repo / "modules", copy_function=shutil.copyfile)
+        subprocess.run(["git", "init", "-q"], cwd=project.repo, check=True)
+        return project.init()
+
+    with Installation(tmp_path / "site", env=applier, groups=["aws"]) as site:
+
+        def in_ci(project, *arguments):
+            command = [*site.command, *arguments, "--stack", "prod/network", "--json"]
+            env = site.env | planner | {"REVIEWER_TOKEN": site.tokens["ci"]}
+            return json.loads(subprocess.run(command, cwd=project.root, env=env, capture_output=True).stdout)
+
+        def deploy(project, *arguments):
+            plan = in_ci(project, "submit", project.plan(*arguments))
+            assert (plan["accounts"], plan["warnings"]) == ({"aws": PROD}, [])
+            shutil.rmtree(project.repo)
+            site.approve(plan)
+            assert site.finished(plan)["status"] == "applied", site.log(plan)
+
+        functions, ec2 = aws.client("lambda", applier), aws.client("ec2", applier)
+        deploy(checkout(1))
+        first = functions.get_function(FunctionName="hello")["Configuration"]["CodeSha256"]
+        assert in_ci(checkout(1), "drift")["status"] == "clean"
+
+        project = checkout(2)
+        assert in_ci(project, "drift")["status"] == "unapplied"
+        deploy(project)
+        assert functions.get_function(FunctionName="hello")["Configuration"]["CodeSha256"] != first
+        assert len(ec2.describe_vpcs(Filters=[{"Name": "tag:Release", "Values": ["2"]}])["Vpcs"]) == 1
+
+        deploy(checkout(2), "-destroy")
+        assert functions.list_functions()["Functions"] == []
+        assert ec2.describe_vpcs(Filters=[{"Name": "tag:Name", "Values": ["network"]}])["Vpcs"] == []
+
+
+def test_a_network_applies_only_in_its_account_with_a_writer_and_not_over_a_port_opened_by_hand(tmp_path, aws):
+    account = "333333333333"
+    planner, applier, stranger = aws.keys(account, "plan"), aws.keys(account, "apply"), aws.keys(DEV, "apply")
+    s3, ec2 = aws.client("s3", applier), aws.client("ec2", applier)
+    s3.create_bucket(Bucket="states")
     partial = f"""
-        bucket                      = "{bucket}"
-        endpoints                   = {{ s3 = "{endpoint}", sts = "{endpoint}", iam = "{endpoint}" }}
-        use_path_style              = true
-        use_lockfile                = true
-        skip_credentials_validation = true
-        skip_metadata_api_check     = true
-        skip_requesting_account_id  = true
+        bucket         = "states"
+        profile        = "state"
+        endpoints      = {{ s3 = "{aws.url}", sts = "{aws.url}", iam = "{aws.url}" }}
+        use_path_style = true
+        use_lockfile   = true
     """
     (tmp_path / "partial.tfbackend").write_text(partial)
-    env = keys | {"AWS_REGION": "us-east-1", "AWS_ENDPOINT_URL": endpoint, "TF_VAR_endpoint": endpoint}
-    project = Project(engine, tmp_path, {"main.tf": MAIN}, backend=False, env=env, aws=True)
-    project.init(f"-backend-config={tmp_path}/partial.tfbackend").run("workspace", "new", engine)
+
+    def with_profile(key):
+        (path := tmp_path / key).write_text(f"[state]\naws_access_key_id = {key}\naws_secret_access_key = testing\n")
+        return {"AWS_SHARED_CREDENTIALS_FILE": str(path)}
+
+    writer = with_profile("AKIAWRITER")
+    project = Project("tofu", tmp_path, {"main.tf": HABITS}, backend=False, env=planner | writer, groups=["aws"])
+    project.init(f"-backend-config={tmp_path}/partial.tfbackend").run("workspace", "new", "prod")
 
     first = submit(project)
-    lineage = first.apply().lineage
-    key = f"env:/{engine}/network.tfstate"
-    assert read_saved_plan(first.request.plan_file).backend.location.startswith(f"s3://{bucket}/{key} at 127.0.0.1")
-    assert [entry["Key"] for entry in s3.list_objects_v2(Bucket=bucket)["Contents"]] == [key]
+    assert json.loads(first.request.origin.read_bytes())["accounts"] == {"aws": account, "aws.west": account}
+    stop = first.stopped(env=stranger)
+    assert (stop.kind, f"aws.west was planned in {account}, but here reaches {DEV}" in stop.reason) == ("retry", True)
+    stop = first.stopped(env=applier | with_profile(READ_ONLY_KEY))
+    assert (stop.kind, "REVIEWER_BACKEND_WRITERS" in stop.reason, "AccessDenied" in stop.reason) == (
+        "retry",
+        True,
+        True,
+    )
+
+    lineage = first.apply(applier).lineage
+    key = "env:/prod/network.tfstate"
+    assert read_saved_plan(first.request.plan_file).backend.location.startswith(f"s3://states/{key} at 127.0.0.1")
+    assert [entry["Key"] for entry in s3.list_objects_v2(Bucket="states")["Contents"]] == [
+        key,
+        f"{key}.write-check.tfstate",
+    ]
 
     def group():
-        filters = [{"Name": "group-name", "Values": [f"web-{engine}"]}]
-        return ec2.describe_security_groups(Filters=filters)["SecurityGroups"][0]
+        return ec2.describe_security_groups(Filters=[{"Name": "group-name", "Values": ["web-prod"]}])["SecurityGroups"][
+            0
+        ]
+
+    def tags():
+        return {each["Key"]: each["Value"] for each in ec2.describe_vpcs(VpcIds=[group()["VpcId"]])["Vpcs"][0]["Tags"]}
+
+    assert tags() == {"By": "plan", "Team": "one"}
 
     # The first plan after a create, in which the provider turns nulls into empty values.
     retag = submit(project, "-var=team=two")
     port = {"GroupId": group()["GroupId"], "IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "CidrIp": "0.0.0.0/0"}
     ec2.authorize_security_group_ingress(**port)
-    stop = retag.stopped(pinned_lineage=lineage)
+    ec2.create_tags(Resources=[group()["VpcId"]], Tags=[{"Key": "Scanned", "Value": "today"}])
+    stop = retag.stopped(env=applier, pinned_lineage=lineage)
     assert (stop.kind, "aws_security_group.web (ingress)" in stop.reason) == ("drifted", True)
-    assert "aws_vpc" not in stop.reason
-    assert group()["Tags"] == [{"Key": "Team", "Value": "one"}]
+    assert "aws_vpc" not in stop.reason, stop.reason
+    assert "0.0.0.0/0" in retag.checks[-1].differences[0].now
 
     ec2.revoke_security_group_ingress(**port)
-    retag.apply(pinned_lineage=lineage)
-    assert group()["Tags"] == [{"Key": "Team", "Value": "two"}]
-    assert retag.ignored == []
+    retag.apply(applier, pinned_lineage=lineage)
+    assert tags() == {"By": "plan", "Team": "two", "Scanned": "today"}
+    assert "aws_vpc.main: tags.Scanned (neither plan edits it)" in retag.ignored

@@ -197,7 +197,8 @@ def test_a_cause_outside_the_plan_can_be_fixed_and_retried(engine, tmp_path):
         (tmp_path / "empty.tfrc").write_text(
             f'provider_installation {{\n filesystem_mirror {{\n path = "{tmp_path}/empty"\n }}\n}}'
         )
-        assert "hashicorp/random" in reason(env=env | {"TF_CLI_CONFIG_FILE": str(tmp_path / "empty.tfrc")})
+        no_provider = reason(env=env | {"TF_CLI_CONFIG_FILE": str(tmp_path / "empty.tfrc")})
+        assert ("could not install a provider" in no_provider, "hashicorp/random" in no_provider) == (True, True)
 
         server.refuses_reads = True
         assert "auth" in reason(env=env)

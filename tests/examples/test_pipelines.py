@@ -97,3 +97,32 @@ def test_a_terragrunt_unit_is_applied_by_a_worker_that_runs_no_terragrunt(site, 
     with Job(site, script, folder, env) as job:
         site.approve(job.pending_plan(site, "examples/terragrunt"))
         assert job.exits(0).stdout.strip().endswith('"shop has 3 replicas"')
+
+
+def test_a_terragrunt_unit_never_applies_a_mock_or_an_old_output_of_its_dependency(site, tmp_path):
+    folder = copy_example("terragrunt", tmp_path)
+    unit = (folder / "live/app/terragrunt.hcl").read_text()
+    (folder / "live/web").mkdir()
+    dependency = 'dependency "app" {\n config_path = "../app"\n mock_outputs = { summary = "mock" }\n}\n'
+    (folder / "live/web/terragrunt.hcl").write_text(
+        dependency + unit.replace('"shop"', "dependency.app.outputs.summary")
+    )
+    env = {"PATH": os.pathsep.join([site.env["PATH"], str(program("terragrunt").parent)])}
+
+    def submit(name, options=""):
+        script = "terragrunt plan -out=tfplan\nterragrunt exec --in-download-dir -- reviewer submit tfplan "
+        script += f"--stack units/{name} {options}"
+        with Job(site, script, folder / "live" / name, env) as job:
+            job.exits(0)
+        return site.get("/plans", stack=f"units/{name}")["items"][0]
+
+    app, web = submit("app"), submit("web", "--depends-on units/app")
+    site.approve(web)
+    site.approve(app)
+    ended = site.finished(web)
+    assert (ended["status"], "outputs of units/app" in ended["status_reason"]) == ("stale", True)
+
+    web = submit("web")
+    site.approve(web)
+    assert site.finished(web)["status"] == "applied"
+    assert "shop has 3 replicas has 3 replicas" in (folder / "live/web/terraform.tfstate").read_text()

@@ -4,7 +4,6 @@ import http.client
 import json
 import re
 import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_network
@@ -14,9 +13,9 @@ import pytest
 from django.http import HttpResponse
 
 from reviewer.operations.proxy import behind_proxy
+from tests.certificates import self_signed
 from tests.installation import PASSWORD, eventually
 from tests.operations.sites import upload, web_site
-from tests.programs import program
 
 VISITOR = "203.0.113.7"
 
@@ -45,10 +44,7 @@ class Proxy(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proxy")
-    key, certificate = folder / "key.pem", folder / "certificate.pem"
-    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=proxy"]
-    request += ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([program("openssl"), *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate, key = self_signed(folder)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:

@@ -98,3 +98,10 @@ def test_a_bucket_that_does_not_answer_refuses_the_upload(settings, ci):
     with pytest.raises(Unavailable, match="S3 bucket for artifacts cannot be used"):
         submit_json(ci)
     assert not Plan.objects.exists()
+
+
+def test_the_engines_endpoint_does_not_redirect_the_artifacts(settings, monkeypatch):
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
+    use(settings, None, "artifacts")
+    assert default_storage.connection.meta.client.meta.endpoint_url == "https://s3.amazonaws.com"

@@ -87,6 +87,12 @@ def test_an_unsafe_member_is_refused(write, tmp_path, members, cause):
     assert {entry.name for entry in tmp_path.iterdir()} == {"files", "out"}
 
 
+def test_a_link_that_leaves_a_downloaded_module_is_dropped(write, tmp_path):
+    path = write(tar_of(("a/.terraform/modules/m/x", b"1"), ("a/.terraform/modules/m/link", SYMTYPE, "/nowhere")))
+    assert [file.path for file in unpack(path, tmp_path / "out").files] == ["a/.terraform/modules/m/x"]
+    assert not (tmp_path / "out/a/.terraform/modules/m/link").is_symlink()
+
+
 def test_a_tar_cut_anywhere_is_refused(write):
     plain = tar_of(("a", b"a" * 600), ("b", b"b"))
     packed = gzip.compress(plain)

@@ -29,9 +29,7 @@ PROVIDER_SOURCES = ("TF_CLI_CONFIG_FILE", "TF_TOKEN_", "TF_REGISTRY_", "TOFU_CLI
 def demo(bind: str) -> None:
     """Try it out: a throwaway server with real plans waiting. Needs no cloud account."""
     engine = _find_engine()
-    for name in os.environ.keys() - KEPT_SETTINGS:
-        if name.startswith(("REVIEWER_", "TF_", "TOFU_")) and not name.startswith(PROVIDER_SOURCES):
-            del os.environ[name]
+    forget_settings()
     claim_address(bind)
     signal.signal(signal.SIGTERM, lambda *received: sys.exit())
     with tempfile.TemporaryDirectory(prefix="reviewer-demo-") as folder:
@@ -44,6 +42,12 @@ def demo(bind: str) -> None:
         click.echo(f"Planning and applying the demo's first stacks with {engine.name}…", err=True)
         start_django()
         _run(bind, engine, Path(folder).resolve() / "stacks")
+
+
+def forget_settings() -> None:
+    for name in os.environ.keys() - KEPT_SETTINGS:
+        if name.startswith(("REVIEWER_", "TF_", "TOFU_")) and not name.startswith(PROVIDER_SOURCES):
+            del os.environ[name]
 
 
 def _find_engine() -> Path:
