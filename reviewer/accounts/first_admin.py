@@ -11,7 +11,7 @@ from reviewer.refusals import Conflict
 
 
 def setup_path() -> str | None:
-    """None once anyone exists. People are never deleted, so the link cannot come back."""
+    """Returns the link's path, or None once anyone exists. People are never deleted, so it cannot come back."""
     if User.objects.exists():
         return None
     key = salted_hmac("first admin", "", algorithm="sha256").hexdigest()[:40]

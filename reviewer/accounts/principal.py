@@ -36,7 +36,7 @@ class Principal:
         return self.user is not None and "*" in self._viewable
 
     def visible(self, name_field: str) -> Q:
-        """The one filter behind every page, API reply, search and export. The field holds a stack's name."""
+        """Returns the filter that every page, API reply and export uses. `name_field` holds a stack's name."""
         return Q() if "*" in self._viewable else matching(name_field, self._viewable)
 
     def may_view(self, stack_name: str) -> bool:

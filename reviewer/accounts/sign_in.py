@@ -42,11 +42,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         return redirect(settings.LOGIN_URL)
 
     def add_message(self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kw: Any) -> None:
-        """allauth's notes of success say only what the next page shows."""
+        """Drops allauth's notes of success, which say only what the next page shows."""
 
 
 def throttled_address(request: HttpRequest) -> str | None:
-    """An IPv6 client counts by its /64, all of which it can choose from."""
+    """Returns the address to count wrong passwords by. For IPv6 it is the /64, since a client can use all of it."""
     try:
         address = ip_address(request.META.get("REMOTE_ADDR", ""))
     except ValueError:
@@ -57,7 +57,7 @@ def throttled_address(request: HttpRequest) -> str | None:
 
 
 def throttled_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """One count for all spellings of a person. An unknown name is hashed, since it may be a misplaced password."""
+    """Returns the name to count wrong passwords by. An unknown one is hashed: it may be a misplaced password."""
     typed = str((credentials or {}).get("username") or "")
     user = find_user(typed)
     return user.username if user else f"?{salted_hmac('unknown name', typed.lower()).hexdigest()}"

@@ -62,7 +62,7 @@ def admit(identity: Identity) -> User:
         if not (user.is_active or user.suspended_by_sso):
             raise Forbidden("Your account is deactivated. Ask an admin.")
         by_hand = [team for team in user.teams.all() if not team.sso_groups]
-        access = {"role": role, "is_active": True, "suspended_by_sso": False} if role else {}
+        access: dict[str, Any] = {"role": role, "is_active": True, "suspended_by_sso": False} if role else {}
         change_user(user, teams=by_hand + granted, actor=PROVIDER, **access)
     return user
 

@@ -34,7 +34,7 @@ def public_key_of(seed: bytes) -> str:
 
 
 def checkpoint_entry(sequence: int, hash: str, at: datetime, public_key: str, *, final: bool) -> Entry:
-    """`final` marks the end of an export, so that a file cut off just after a stored checkpoint does not pass."""
+    """Returns what a checkpoint signs. `final` marks an export's end, so that a file that was cut off fails."""
     fields = {"sequence": sequence, "hash": hash, "at": timestamp(at), "public_key": public_key, "final": final}
     return {"type": "checkpoint", "format": FORMAT, **fields}
 

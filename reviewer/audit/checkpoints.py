@@ -47,14 +47,14 @@ def sign_new_events() -> Checkpoint | None:
 
 
 def signing_is_overdue(newest: Checkpoint | None) -> bool:
-    """True when the scheduler is not running, or refuses to sign an altered history."""
+    """Says whether events are going unsigned, because the scheduler is down or found the history altered."""
     unsigned = Event.objects.filter(pk__gt=newest.sequence if newest else 0).order_by("pk")
     since = unsigned.values_list("at", flat=True).first()
     return since is not None and timezone.now() - since > timedelta(seconds=5 * settings.CHECKPOINT_SECONDS)
 
 
 def event_batches(*, after: int, through: int) -> Iterator[list[Event]]:
-    """Short queries, so that a slow download holds no cursor or snapshot open."""
+    """Yields events in batches of one query each, so that a slow download holds no cursor or snapshot open."""
     events = Event.objects.filter(sequence__lte=through).order_by("sequence")
     while batch := list(events.filter(sequence__gt=after)[:BATCH]):
         yield batch
@@ -62,7 +62,7 @@ def event_batches(*, after: int, through: int) -> Iterator[list[Event]]:
 
 
 def public_keys_pem() -> bytes:
-    """The current key, then the retired ones. They come from the settings, which a database intruder cannot add to."""
+    """Returns the current public key, then the retired ones, from the settings and never from the database."""
     seeds = [settings.SIGNING_KEY, *settings.RETIRED_SIGNING_KEYS]
     keys = (Ed25519PrivateKey.from_private_bytes(seed).public_key() for seed in seeds)
     return b"".join(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo) for key in keys)

@@ -37,7 +37,7 @@ class NamedStack(Protocol):
 def record(
     kind: str, summary: str, *, actor: Actor, stack: NamedStack | None = None, plan_id: int | None = None, **data: Any
 ) -> Event:
-    """Call it inside the transaction of the change, after locking rows: it holds the chain until the commit."""
+    """Appends an event. Call it in the change's transaction, after locking rows: it locks the chain until commit."""
     with transaction.atomic(savepoint=False):
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
@@ -61,12 +61,12 @@ def record(
 
 
 def head() -> tuple[int, str]:
-    """The sequence number and hash of the newest event."""
+    """Returns the sequence number and hash of the newest event."""
     return Event.objects.order_by("-sequence").values_list("sequence", "hash").first() or (0, NO_HASH)
 
 
 def _storable(value: Any) -> Any:
-    """Only values that every database and JSON reader gives back unchanged: jsonb respells 1e20, and refuses NUL."""
+    """Converts a value to one that every database gives back unchanged: jsonb respells 1e20, and refuses NUL."""
     match value:
         case str():
             return storable(value)

@@ -33,7 +33,7 @@ class Event(models.Model):
         ]
 
     def entry(self, previous: str) -> chain.Entry:
-        """Its line in an export. Stored hashes depend on exactly these members, so they can never change."""
+        """Returns the event's line in an export. Stored hashes depend on these members, so they can never change."""
         return {
             "type": "event",
             "sequence": self.sequence,

@@ -33,7 +33,7 @@ class Verified:
 
 
 def verify(lines: Iterable[str], trusted_keys: Collection[str] = (), earlier: Verified | None = None) -> Verified:
-    """With no trusted key, any signer passes. `earlier` is an older export, which this one must extend."""
+    """Checks an export. With no trusted key, any signer passes. It must extend the `earlier` export, if given."""
     found = Verified()
     first_unsigned: tuple[int, datetime] | None = None
     for number, line in enumerate(lines, 1):

@@ -10,7 +10,7 @@ from reviewer.plans.statuses import Status
 
 
 class Finding(StrEnum):
-    """In the order that they are listed: the surprises first."""
+    """How a resource's result compares with the plan. Pages list them in this order, surprises first."""
 
     UNPLANNED = "Not in the plan"
     FAILED = "Failed"

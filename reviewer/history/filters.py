@@ -21,7 +21,7 @@ SMALL_SHARE = 1 / 20
 
 
 class _AmongFound(Lookup):
-    """`IN`, except that PostgreSQL must run the subquery first."""
+    """An `IN` lookup that makes PostgreSQL run the subquery first."""
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         (key, before), (subquery, after) = self.process_lhs(compiler, connection), compiler.compile(self.rhs)

@@ -49,7 +49,7 @@ def inert(text: str) -> str:
 
 
 def hint_for(address: str) -> str:
-    """Only the service's name: in many addresses even the host is a token."""
+    """Returns only the service's name, since in many addresses even the host is a token."""
     return str(_service(address).service_name)
 
 

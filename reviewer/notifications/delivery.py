@@ -20,7 +20,7 @@ LEASE = timedelta(minutes=5)
 
 
 def deliver(delivery_id: int) -> str:
-    """Safe to call twice, or early. Returns what happened, for django-rq's dashboard."""
+    """Makes one attempt if one is due, so it is safe to call twice. Returns what happened, for the dashboard."""
     now = timezone.now()
     row = Delivery.objects.filter(pk=delivery_id, state=Delivery.State.WAITING)
     claimed = row.filter(due_at__lte=now).update(due_at=now + LEASE, attempts=F("attempts") + 1, enqueued_at=None)
@@ -45,7 +45,7 @@ def deliver(delivery_id: int) -> str:
 
 
 def _attempt(delivery: Delivery) -> str:
-    """The error, if any."""
+    """Sends the notification, and returns the error or an empty string."""
     try:
         sender_for(delivery.channel.medium).send(unseal(delivery.channel.sealed_address), delivery)
     except (NotSent, Refusal) as error:

@@ -2,4 +2,4 @@
 
 
 class NotSent(Exception):
-    """Its message is stored, logged and shown, so it never quotes an address or a receiver's answer."""
+    """Sending failed. The message is stored and shown, so it never quotes an address or a receiver's answer."""

@@ -61,7 +61,8 @@ def _message(delivery: Delivery, recipients: list[str]) -> EmailMessage:
 def _hand_over(message: EmailMessage, recipients: list[str]) -> dict[str, int]:
     """Returns the recipients whom the server refused, each with its code. Django's own `send` drops that answer."""
     envelope = {sanitize_address(each, "utf-8"): each for each in recipients}
-    sender, content = sanitize_address(message.from_email, "utf-8"), message.message().as_bytes(linesep="\r\n")
+    sender = sanitize_address(message.from_email, "utf-8")
+    content = message.message().as_bytes(linesep="\r\n")  # type: ignore[call-arg]
     try:
         with EmailBackend() as backend:
             assert backend.connection

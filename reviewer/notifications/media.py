@@ -10,12 +10,12 @@ MODULES: dict[str, str] = {Medium.CHAT: "chat", Medium.EMAIL: "mail", Medium.WEB
 
 class Sender(Protocol):
     def hint_for(self, address: str) -> str:
-        """As much of the address as may be shown. Raises Invalid for one that cannot be used."""
+        """Returns as much of the address as may be shown. Raises Invalid for one that cannot be used."""
 
     def send(self, address: str, delivery: Delivery) -> None:
         """Raises NotSent."""
 
 
 def sender_for(medium: str) -> Sender:
-    """Imported on first use, since most processes never send."""
+    """Returns a medium's module, imported on first use since most processes never send."""
     return cast(Sender, import_module(f"reviewer.notifications.{MODULES[medium]}"))

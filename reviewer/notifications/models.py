@@ -30,7 +30,7 @@ class Medium(models.TextChoices):
 
 
 class Channel(models.Model):
-    """Somewhere to send to, and what it wants to hear of."""
+    """A chat room, mailbox or webhook, and which notifications it gets."""
 
     name = models.CharField(max_length=100, unique=True)
     medium = models.CharField(max_length=10, choices=Medium)

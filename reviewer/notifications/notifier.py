@@ -28,7 +28,7 @@ class Notifier(Worker):
         super().heartbeat(timeout, pipeline)
 
     def unsubscribe(self) -> None:
-        """Left to the end of the process. rq's own waits a minute for its listener whenever Redis answers quickly."""
+        """Does nothing, since the process is ending anyway, and rq's own version can wait a minute."""
 
 
 def run() -> None:

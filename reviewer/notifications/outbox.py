@@ -18,7 +18,7 @@ KEPT_FOR = timedelta(days=30)
 
 
 def notify(kind: str, *, stack: str, title: str, body: str, path: str, data: dict[str, Any]) -> None:
-    """`kind` is one of `models.Kind`. Everything given must already be redacted."""
+    """Queues a notification for each channel that wants this kind and stack. Give it only redacted text."""
     channels = Channel.objects.filter(enabled=True)
     listening = [channel for channel in channels if kind in channel.kinds and matches(stack, channel.stacks)]
     post(listening, kind, stack=stack, title=title, body=body, path=path, data=data)

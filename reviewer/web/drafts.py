@@ -12,7 +12,7 @@ from reviewer.web.access import showing_refusals
 
 @contextmanager
 def keeping_draft(request: HttpRequest, subject: str) -> Iterator[None]:
-    """Like `showing_refusals`. `subject` names what the form was about, such as a plan's address."""
+    """Shows a refusal on the next page, and keeps what was typed for the page whose path is `subject`."""
     with showing_refusals(request):
         try:
             yield

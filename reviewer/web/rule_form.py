@@ -87,7 +87,7 @@ class RuleForm(EditForm):
     branches = Patterns(
         label="Appliable branches",
         example="main",
-        help_text="One pattern a line. A plan from another branch, or from none, can be reviewed but is never applied. "
+        help_text="One pattern a line. A plan from another branch, or from none, can be read but not approved. "
         "Default: any.",
     )
     expiry_minutes = forms.IntegerField(

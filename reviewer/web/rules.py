@@ -18,6 +18,7 @@ from reviewer.stacks.names import check_name
 from reviewer.stacks.rules import CUMULATIVE, Policy, RuleSettings, all_rules, policy_for, rule_snapshot
 from reviewer.web import rule_matches
 from reviewer.web.access import admin_of, showing_refusals
+from reviewer.web.confirmation import asks_before_completing_quorums, confirmed_in
 from reviewer.web.rule_form import RuleForm, label_of, worded
 from reviewer.web.settings_forms import form_page, refusals_in
 from reviewer.web.stale_forms import version_in
@@ -39,6 +40,7 @@ def rules(request: HttpRequest) -> HttpResponse:
 
 
 @form_page
+@asks_before_completing_quorums
 def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
     by = admin_of(request)
     found = None if rule_id is None else get_object_or_404(Rule, pk=rule_id)
@@ -50,7 +52,8 @@ def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
             pattern = form.cleaned_data["pattern"]
             if found is None and Rule.objects.filter(pattern=pattern).exists():
                 raise Conflict(f"There is already a rule for {pattern}. Nothing was changed. Edit that one.")
-            stack_changes.set_rule(pattern, form.settings(), by=by, version=version_in(request))
+            version, confirmed = version_in(request), confirmed_in(request)
+            stack_changes.set_rule(pattern, form.settings(), by=by, version=version, confirmed=confirmed)
             messages.success(request, f"Saved the rule for {pattern}. It also holds for plans that already wait.")
             # A pattern matches itself, so it can stand for the stacks that no narrower rule covers.
             for warning in _warnings(pattern, policy_for(pattern)):
@@ -62,11 +65,12 @@ def rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
 
 
 @require_POST
+@asks_before_completing_quorums
 def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
     by = admin_of(request)
     found = get_object_or_404(Rule, pk=rule_id)
     with showing_refusals(request):
-        stack_changes.delete_rule(found, by=by, version=version_in(request))
+        stack_changes.delete_rule(found, by=by, version=version_in(request), confirmed=confirmed_in(request))
         messages.success(request, f"Deleted the rule for {found.pattern}.")
         return redirect("rule_list")
     return redirect("rule", found.pk)

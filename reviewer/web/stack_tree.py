@@ -31,7 +31,7 @@ class Branch:
 
 
 def tree(stacks: QuerySet[Stack], under: str, start: int) -> tuple[list[Branch], int | None]:
-    """One page of the level below `under`, and where the next starts. Only what is drawn is read in full."""
+    """Returns one page of the level below `under`, and where the next starts. Only what is drawn is read in full."""
     found = stacks.filter(name__startswith=under).order_by().values_list("name", "drift_status")
     # SQLite's prefix match ignores case.
     drift = {name: status for name, status in found if name.startswith(under)}

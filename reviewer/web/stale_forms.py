@@ -31,7 +31,7 @@ class EditForm(forms.Form):
             seen, typed = self.seen[name], self.cleaned_data[name]
             typed = [str(each) for each in typed] if isinstance(typed, QuerySet) else typed
             self.data[name] = merged(seen, current[name], typed)
-            if not isinstance(typed, list) and len({seen, current[name], typed}) == 3:
+            if not isinstance(typed, list) and typed != seen and current[name] not in (seen, typed):
                 self.add_error(name, f"They set this to {_in_words(current[name])}. Saving replaces that with yours.")
         self.seen = current
 

@@ -55,3 +55,11 @@ def test_a_command_that_makes_a_new_installation_says_so(tmp_path):
     first, second = (fresh.run("admin", "add-token", "deploy", "--stacks", "*").stderr for _ in range(2))
     assert "Made a new installation" in first
     assert second == ""
+
+
+@pytest.mark.slow
+def test_a_link_that_is_printed_beside_a_server_has_the_port_that_it_was_bound_to(tmp_path):
+    unset = {"REVIEWER_PUBLIC_URL": ""}
+    with Installation(tmp_path, env=unset) as served:
+        link = served.run("admin", "add-user", "newcomer", "--role", "auditor", env=unset).stdout
+        assert link.startswith(f"{served.url}/accounts/password/")

@@ -11,7 +11,7 @@ from reviewer.refusals import Invalid
 from reviewer.stacks.models import Rule
 from reviewer.stacks.rules import RuleSettings, settings_of
 from reviewer.web.rule_form import SECTIONS, RuleForm
-from tests.uploads import appliable_plan, change
+from tests.uploads import appliable_plan, approve, change
 from tests.web.reading import Html
 
 EVERYTHING = {
@@ -140,3 +140,14 @@ def test_the_form_is_told_what_each_pattern_matches_today(site, ci):
     assert "Leave out the quotes" in text
     assert "master matches no branch" in text
     assert "No stack matches stage today" in site.post("/settings/rules/new/", {"pattern": "stage"}, follow=True).text
+
+
+@pytest.mark.parametrize("act", ["", "delete/"])
+def test_loosening_a_rule_asks_before_it_lets_a_waiting_plan_go_on(site, admin, reviewer, ci, act):
+    path = f"/settings/rules/{set_rule('prod/*', {'approvals': 2}, by=admin).pk}/{act}"
+    plan = approve(appliable_plan(ci), reviewer)
+    assert site.post(path, {"approvals": 1}).context["plans"] == [plan]
+    assert Rule.objects.get().approvals == 2
+    site.post(path, {"approvals": 1, "confirmed": plan.pk})
+    plan.refresh_from_db()
+    assert plan.status == "queued"

@@ -31,7 +31,7 @@ def moved_block(address: str, to: str = "NEW_ADDRESS") -> str:
 
 
 def removed_block(address: str, resource_type: str) -> str:
-    """A `removed` block takes no instance key, so one instance is first moved to an address of its own."""
+    """Writes a `removed` block. It takes no instance key, so an instance is first moved to an address of its own."""
     block = without_keys(address)
     if block == address:
         return f"removed {{\n  from = {address}\n  lifecycle {{\n    destroy = false\n  }}\n}}"

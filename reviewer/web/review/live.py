@@ -16,7 +16,7 @@ from reviewer.web.review.tabs import timeline
 @require_safe
 @never_cache
 def news(request: HttpRequest, plan_id: int) -> HttpResponse:
-    """Only the parts that differ are sent, so that a half-typed comment or an open detail is left alone."""
+    """Sends the parts of the page that changed, and no others, so that a half-typed comment is left alone."""
     plan_page = PlanPage(request, plan_id)
     tab, moved = text_in(request, "tab"), text_in(request, "seen") != plan_page.version
     context: dict[str, Any] = {"plan_page": plan_page, "plan": plan_page.plan, "tab": tab, "moved": moved}

@@ -65,7 +65,7 @@ def _file_card(plan_page: PlanPage, baseline: Plan | None, diff: FileDiff, sha25
 
 
 def _one_file(plan_page: PlanPage, path: str, old_files: list[SourceFile], files: list[SourceFile]) -> HttpResponse:
-    """Its diff or, with `?whole`, its text."""
+    """Renders one file's diff or, with `?whole`, its text."""
     old, new = ([file for file in side if file.path == path] for side in (old_files, files))
     if not (old or new):
         raise Http404
@@ -80,5 +80,5 @@ def _one_file(plan_page: PlanPage, path: str, old_files: list[SourceFile], files
 
 
 def _lines_of(diff: FileDiff) -> list[SourceLine | None]:
-    """None stands for the gap between two hunks."""
+    """Returns the lines of all hunks, with None for the gap between two."""
     return [line for hunk in diff.hunks for line in (None, *hunk.lines)][1:]

@@ -76,7 +76,7 @@ def compare_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
 
 
 def other_plan(plan_page: PlanPage) -> Plan | None:
-    """The plan of the same stack that `?with=` names."""
+    """Returns the plan of the same stack that `?with=` names."""
     if "with" not in plan_page.request.GET:
         return None
     return get_object_or_404(plan_page.plan.stack.plans, pk=number_in(plan_page.request, "with"))

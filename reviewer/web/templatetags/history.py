@@ -41,7 +41,7 @@ def first_of(items: Any, most: int) -> Any:
 
 @register.inclusion_tag("history/chart.html")
 def draw(chart: Chart) -> dict[str, Any]:
-    """In percent of the drawing, which takes the page's width."""
+    """Lays out the chart's columns, in percent of the drawing."""
     step, scale = 100 / len(chart.bars), (100 - 2 * LEAST_HEIGHT) / (chart.tallest or 1)
     columns = []
     for place, bar in enumerate(chart.bars):

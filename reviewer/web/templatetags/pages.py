@@ -73,7 +73,7 @@ def seen(snapshot: Snapshot) -> str:
 
 @register.filter
 def when(moment: datetime | None) -> str:
-    """Such as "12 min ago" or "in 23 h", with the exact time as its tooltip."""
+    """Words a time as "12 min ago" or "in 23 h", with the exact time as its tooltip."""
     if moment is None:
         return ""
     local = timezone.localtime(moment)
@@ -94,7 +94,7 @@ def when(moment: datetime | None) -> str:
 
 @register.filter
 def duration(minutes: int) -> str:
-    """In the largest unit that says it exactly."""
+    """Words a number of minutes in the largest unit that says it exactly."""
     if minutes % 60:
         return f"{minutes} min"
     return f"{minutes // 60} h" if minutes % 1440 or minutes == 1440 else f"{minutes // 1440} days"
@@ -124,18 +124,18 @@ def symbol(action: str) -> str:
 
 @register.filter
 def action_word(action: str) -> str:
-    """A change that is listed though it does nothing is a move or an import."""
+    """Returns the word for an action. A no-op is listed only for a move or an import, so it reads "state only"."""
     return "state only" if action == "no-op" else action
 
 
 @register.filter
 def new_status(event: Event) -> str:
-    """The status that an event put its plan in, if any."""
+    """Returns the status that an event put its plan in, or an empty string."""
     status = event.kind.removeprefix("plan.")
     return str(Status(status).label) if status in Status.values else ""
 
 
 @register.filter
 def in_order(counts: dict[str, int]) -> list[tuple[str, int]]:
-    """The actions that occur, most dangerous first."""
+    """Returns the actions that occur, with their counts, most dangerous first."""
     return [(action, counts[action]) for action in COUNT_ORDER if counts.get(action)]
