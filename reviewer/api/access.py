@@ -39,7 +39,7 @@ class TokenAuth(HttpBearer):
 
 
 def token_or_session(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """For the OpenAPI document, which both programs and the documentation page read."""
+    """Let a token or a session open a view. Both programs and the documentation page read the OpenAPI document."""
 
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
         try:
@@ -65,7 +65,7 @@ def stack_or_404(request: Request, stack_id: int) -> Stack:
 
 
 def _check_body(request: HttpRequest) -> None:
-    """Runs before the body is read."""
+    """Refuse a body that is chunked or too large, before it is read."""
     if "chunked" in request.headers.get("Transfer-Encoding", "").lower():
         raise HttpError(411, "Send the request with a Content-Length header, not in chunks. Nothing was stored.")
     if int(request.META.get("CONTENT_LENGTH") or 0) > settings.MAX_UPLOAD_BYTES:

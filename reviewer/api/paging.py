@@ -24,7 +24,7 @@ class Page(BaseModel, Generic[T]):
 
 
 def page_of(rows: QuerySet[M], cursor: Cursor, order: str = "-pk") -> tuple[list[M], int | None]:
-    """The rows of one page and its `next`. `order` names a unique integer field."""
+    """Return the rows of one page and its `next`. `order` names a unique integer field."""
     field = order.lstrip("-")
     if cursor.after is not None:
         rows = rows.filter(**{f"{field}__{'lt' if order.startswith('-') else 'gt'}": cursor.after})

@@ -20,7 +20,7 @@ router = Router(tags=["rules"])
 
 
 def _schema(name: str, struct: type[msgspec.Struct], **more: Any) -> Any:
-    """Made from the struct, so that the OpenAPI document cannot fall behind it."""
+    """Make an API schema from a struct, so that the OpenAPI document cannot fall behind the struct."""
     blank = struct()
     fields: dict[str, Any] = {
         field.name: (field.type, getattr(blank, field.name)) for field in msgspec.structs.fields(struct)

@@ -1,6 +1,6 @@
 """The server's half of an apply: what each call of a worker does in the database. See `worker/apply.py`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import UUID
@@ -10,28 +10,24 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from reviewer.applies import workers
-from reviewer.applies.models import Apply, LogLine, ResourceResult, WorkerToken
+from reviewer.applies import reports, workers
+from reviewer.applies.models import Apply, WorkerToken
 from reviewer.audit.events import record
-from reviewer.engine import results
 from reviewer.engine.results import ApplyResult, Check, Progress, Stop, StopKind
 from reviewer.plans import artifacts
 from reviewer.plans.approvals import recount
 from reviewer.plans.blockers import CouldNotStart
-from reviewer.plans.cleartext import cleartext_path
 from reviewer.plans.lifecycle import advance, move, set_status, update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.next_status import NextStatus, next_status, waiting
-from reviewer.plans.outdated import note_serial
-from reviewer.plans.pins import pin_lineage
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Unavailable
 from reviewer.stacks.locking import locked
-from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import Policy, policy_for
 from reviewer.worker import verification
 from reviewer.worker.protocol import Assignment, Heartbeat, HeartbeatReply, PinnedBackend, UnknownJob, Unreachable
 
+CHECKING = "Checking that nothing has changed since the plan was made."
 WORKER_LOST = "The worker was lost, or failed, before the launch. Nothing was changed. Retry."
 
 
@@ -63,7 +59,7 @@ class DatabaseServer:
 
     @needs_database()
     def claim(self, job: UUID, plan_id: int) -> Assignment | None:
-        """Of all who claim a plan, one gets an attempt. The rules are checked again here."""
+        """Start an attempt, if the rules still allow it. Of all who claim a plan, only one gets it."""
         plan = Plan.objects.filter(pk=plan_id).first()
         if plan is None:
             return None
@@ -78,9 +74,7 @@ class DatabaseServer:
             advance(plan, actor=attempt.actor)
             if plan.status != Status.QUEUED:
                 return None
-            move(
-                plan, Status.APPLYING, "Checking that nothing has changed since the plan was made.", actor=attempt.actor
-            )
+            move(plan, Status.APPLYING, CHECKING, actor=attempt.actor)
             attempt.plan_file_hash = plan.plan_file_hash
             attempt.started_at = attempt.heartbeat_at = plan.status_at
             _save_with_rules(attempt, policy)
@@ -89,7 +83,7 @@ class DatabaseServer:
     @needs_database()
     def fetch(self, job: UUID, kind: str, target: Path) -> None:
         attempt = self._attempt(job)
-        if attempt.finished_at or attempt.launched_at:
+        if not attempt.in_checks:
             raise Stop("cancelled", "The attempt is past its checks.")
         artifact = _uploaded(attempt.plan).filter(kind=kind).first()
         if artifact is None:
@@ -104,21 +98,14 @@ class DatabaseServer:
 
     @needs_database()
     def check(self, job: UUID, check: Check) -> None:
-        stored = msgspec.json.decode(msgspec.json.encode(check))
         with self._locked(job) as attempt:
-            if not (stored in attempt.checks or attempt.finished_at or attempt.launched_at):
-                attempt.checks.append(stored)
-                attempt.save(update_fields=["checks"])
-                if any(each.by_hand for each in check.differences):
-                    Stack.objects.filter(pk=attempt.stack_id).update(
-                        drift_status="drifted", drift_checked_at=timezone.now()
-                    )
-                _log(attempt, [results.LogLine("info" if check.passed else "error", f"{check.name}: {check.detail}")])
+            if attempt.in_checks:
+                reports.store_check(attempt, check)
 
     @needs_database()
     def stop(self, job: UUID, kind: StopKind, reason: str) -> None:
         with self._locked(job) as attempt:
-            if attempt.finished_at or attempt.launched_at:
+            if not attempt.in_checks:
                 return
             if kind == "retry":
                 _hold_for_retry(attempt, reason)
@@ -135,9 +122,8 @@ class DatabaseServer:
             policy = policy_for(plan.stack.name)
             due = next_status(plan, policy)
             if due.status == Status.QUEUED and policy.pool != attempt.policy["pool"]:
-                due = NextStatus(
-                    Status.APPROVED, f"The stack was moved to the pool {policy.pool}. Nothing was changed."
-                )
+                moved = f"The stack was moved to the pool {policy.pool}. Nothing was changed."
+                due = NextStatus(Status.APPROVED, moved)
             allowed = due.status == Status.QUEUED and not attempt.cancelled_by
             if attempt.launched_at:
                 return allowed  # A repeat. The engine may be running, so only `finish` can end the attempt now.
@@ -154,33 +140,23 @@ class DatabaseServer:
 
     @needs_database()
     def progress(self, job: UUID, start: int, progress: Progress) -> int:
-        """The offset is stored with the lines, so that no line is logged twice and none is skipped."""
+        """Store the output with its end offset, in one transaction, so that no line is logged twice or skipped."""
         attempt = self._attempt(job)
         with transaction.atomic():
             at_start = Apply.objects.filter(pk=attempt.pk, output_offset=start, concluded=False)
             if at_start.update(output_offset=progress.offset):
-                _log(attempt, progress.lines)
-                _store_results(attempt, progress.results)
+                reports.store_progress(attempt, progress)
                 return progress.offset
         attempt.refresh_from_db()
         return progress.offset if attempt.concluded else attempt.output_offset
 
     @needs_database()
     def finish(self, job: UUID, result: ApplyResult) -> None:
-        """Also ends an attempt that was taken for interrupted, even after its stack was released."""
+        """Record the engine's result, even if the attempt was taken for interrupted and its stack released."""
         with self._locked(job) as attempt:
             if attempt.concluded or not attempt.launched_at:
                 return
-            _log(attempt, result.lines)
-            if result.errored_state is not None:
-                _store_errored_state(attempt.plan, result.errored_state)
-            if result.results is not None:
-                attempt.results.all().delete()
-                _add_results(attempt, result.results)
-            elif result.kind == "failed":
-                attempt.results.filter(state=ResourceResult.State.RUNNING).update(state=ResourceResult.State.FAILED)
-            if not attempt.finished_at:  # After a release, later applies may know the stack better.
-                _note_state(attempt, result)
+            reports.store_result(attempt, result)
             if result.kind == "retry" and not attempt.output_offset and attempt.plan.status == Status.APPLYING:
                 # The engine never started, and the job's folder now forbids that it ever does.
                 attempt.launched_at = None
@@ -245,8 +221,9 @@ def give_up(attempt: Apply) -> None:
 
 def _end_launched(attempt: Apply, result: ApplyResult) -> None:
     """End an attempt with what the engine did."""
-    due = NextStatus(Status.FAILED, f"{result.reason} A saved plan is launched only once, so plan again.")
-    if result.kind != "retry":
+    if result.kind == "retry":
+        due = NextStatus(Status.FAILED, f"{result.reason} A saved plan is launched only once, so plan again.")
+    else:
         due = NextStatus(Status(result.kind), result.reason)
     if result.cancelled and attempt.cancelled_by:
         due = NextStatus(due.status, f"{due.reason} Cancelled by {attempt.cancelled_by}.")
@@ -286,45 +263,3 @@ def _save_with_rules(attempt: Apply, policy: Policy) -> None:
 
 def _uploaded(plan: Plan) -> QuerySet[Artifact]:
     return plan.artifacts.exclude(kind=Artifact.Kind.ERRORED_STATE)
-
-
-def _log(attempt: Apply, lines: Iterable[results.LogLine]) -> None:
-    rows = (LogLine(apply=attempt, level=line.level, text=line.text) for line in lines)
-    LogLine.objects.bulk_create(rows, batch_size=1000)
-
-
-def _store_results(attempt: Apply, reported: Iterable[results.ResourceResult]) -> None:
-    """Update the rows of the changes that were running, and add rows for the others."""
-    latest = {(each.address, each.action): each for each in reported}
-    running = attempt.results.filter(state=ResourceResult.State.RUNNING)
-    for row in running:
-        if result := latest.pop((row.address, row.action), None):
-            running.filter(pk=row.pk).update(state=result.state, seconds=result.seconds)
-    _add_results(attempt, latest.values())
-
-
-def _add_results(attempt: Apply, steps: Iterable[results.ResourceResult]) -> None:
-    rows = (ResourceResult(apply=attempt, **msgspec.structs.asdict(each)) for each in steps)
-    ResourceResult.objects.bulk_create(rows, batch_size=1000)
-
-
-def _store_errored_state(plan: Plan, state: bytes) -> None:
-    with cleartext_path() as path:
-        path.write_bytes(state)
-        artifact = artifacts.store(Artifact.Kind.ERRORED_STATE, path)
-    artifact.plan = plan
-    artifact.save()
-
-
-def _note_state(attempt: Apply, result: ApplyResult) -> None:
-    """Keep what the apply showed of the stack's state: its lineage, serial, outputs, and whether it holds resources."""
-    plan = attempt.plan
-    if result.serial is not None:
-        note_serial(attempt.stack, result.serial)
-    update(plan, changed_outputs=result.changed_outputs or None)
-    if result.kind == "applied":
-        stack = Stack.objects.filter(pk=attempt.stack_id, drift_status__in=["drifted", "unapplied"])
-        stack.update(drift_status="applied_since")
-    pin_lineage(attempt.stack, result.lineage, actor=attempt.actor)
-    if result.has_resources is not None or result.kind == "interrupted":
-        Stack.objects.filter(pk=attempt.stack_id).update(has_resources=result.has_resources is not False)

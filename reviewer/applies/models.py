@@ -77,6 +77,10 @@ class Apply(models.Model):
         ]
 
     @property
+    def in_checks(self) -> bool:
+        return not (self.launched_at or self.finished_at)
+
+    @property
     def actor(self) -> Actor:
         return Actor("worker", self.worker)
 

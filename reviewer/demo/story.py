@@ -48,7 +48,7 @@ class Story:
         self._pipeline = authenticate(self.token)
 
     def tell(self) -> None:
-        """Needs a running worker, which applies the history. Raises EngineError or Stopped."""
+        """Fill the demo with its history, which a running worker must apply. Raises EngineError or Stopped."""
         # First, since hashing a password holds SQLite's write lock, which the worker will soon need.
         admin, *_ = [self._add_person(role) for role in ROLES]
         network, shop, dns = (Project(name, self.engine, self.folder) for name in ("network", "shop", "dns"))

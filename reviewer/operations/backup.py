@@ -38,7 +38,7 @@ class Manifest(msgspec.Struct):
 
 
 def key_ids() -> dict[str, list[str]]:
-    """The keys that this installation has, each setting's current one first."""
+    """List the ids of this installation's keys, with each setting's current one first."""
     keys = {
         "SECRET_KEY": [key.encode() for key in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)],
         "SIGNING_KEY": [settings.SIGNING_KEY, *settings.RETIRED_SIGNING_KEYS],

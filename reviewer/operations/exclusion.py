@@ -16,7 +16,7 @@ BUSY = "A backup, a key rotation or retention is running. Nothing was changed. T
 
 @contextmanager
 def exclusively() -> Iterator[None]:
-    """Either lock goes when its process does."""
+    """Hold the maintenance lock, or raise Conflict if another process has it. The lock goes with its process."""
     if connection.vendor == "postgresql":
         with closing(connections.create_connection("default")) as holder, holder.cursor() as cursor:
             cursor.execute("SELECT pg_try_advisory_lock(%s)", [MAINTENANCE_LOCK])

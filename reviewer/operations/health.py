@@ -13,7 +13,7 @@ from reviewer.operations.models import Heartbeat
 
 
 def trouble_with(part: str) -> str:
-    """Empty if there is none."""
+    """Say what is wrong with a part on this host. Empty if nothing is."""
     host = socket.gethostname()
     if part == "worker":
         alive = live_workers().filter(name__startswith=f"{host}-").exists()

@@ -31,7 +31,7 @@ class HidePaths(logging.Filter):
 
 
 def safe_path(request: HttpRequest) -> str:
-    """The route, with only its numbers filled in."""
+    """Return the request's route, with only its numbers filled in."""
     try:
         match = request.resolver_match or resolve(request.path_info)
     except Resolver404:
@@ -68,7 +68,7 @@ def log_requests(get_response: Handler) -> Handler:
 
 
 def _actor(request: HttpRequest) -> str:
-    """Only from what the request has already loaded: the database may be what failed."""
+    """Name who made the request, without a query, since the database may be what failed."""
     if actor := getattr(getattr(request, "auth", None), "actor", None):
         return str(actor.name)
     return str(getattr(getattr(request, "_cached_user", None), "username", ""))

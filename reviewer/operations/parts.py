@@ -65,7 +65,7 @@ def run_celery_worker(name: str, pool: str, config: Config) -> None:
 
 
 def run_scheduler() -> None:
-    """Beat, with a worker for its own tasks: sweeps must go on when every apply worker is busy or gone."""
+    """Run Celery beat, with a worker of its own, so that sweeps go on when every apply worker is busy or gone."""
     beat = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
     beat.start()
     _consume(["housekeeping", "notifications"], 8)

@@ -45,7 +45,7 @@ class Part:
             self.signal_group(signal.SIGKILL)
 
     def signal_group(self, number: int) -> None:
-        """Reaches gunicorn's workers too, which would keep the port. An engine has a session of its own."""
+        """Signal the part and its children, such as gunicorn's workers. An engine has its own session."""
         try:
             os.killpg(self.process.pid, number)
         except (ProcessLookupError, PermissionError):
@@ -53,7 +53,7 @@ class Part:
 
 
 def supervise(commands: Sequence[Sequence[str]], started: Callable[[], None]) -> None:
-    """Returns once a signal has come and every part has ended."""
+    """Run the commands, and restart any that dies. Returns once a signal has come and all have ended."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -74,7 +74,7 @@ def supervise(commands: Sequence[Sequence[str]], started: Callable[[], None]) ->
 
 
 def stop_with_supervisor() -> None:
-    """In a part: if `reviewer serve` is killed, its end of our standard input closes, and we stop too."""
+    """Make this part stop if its supervisor is killed, which closes the part's standard input."""
 
     def watch() -> None:
         os.read(0, 1)

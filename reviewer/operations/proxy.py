@@ -27,7 +27,7 @@ def behind_proxy(get_response: Handler) -> Handler:
 
 
 def _client(peer: str, chain: str) -> str:
-    """Each proxy appends the address that called it. What stands before the last stranger is the stranger's word."""
+    """Find the client: the last address in the chain that is not a trusted proxy. Earlier ones may be forged."""
     for hop in reversed(chain.split(",")):
         hop = hop.strip()
         try:

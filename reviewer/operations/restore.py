@@ -61,7 +61,7 @@ def restore(source: IO[bytes], *, actor: Actor, allow_missing_keys: bool = False
 
 
 def settle(summary: str, *, actor: Actor) -> Settled:
-    """The database no longer knows what was launched, so no plan from before may be."""
+    """Cancel or interrupt every plan that a worker could apply, since the database no longer knows what ran."""
     unfinished = Plan.objects.unfinished().filter(obstacle="")
     cancelled = interrupted = 0
     # One transaction, so that finishing one plan cannot hand another to a worker.
@@ -82,7 +82,7 @@ def settle(summary: str, *, actor: Actor) -> Settled:
 
 
 def _interrupt(plan: Plan, actor: Actor) -> None:
-    """It counts as launched, so a worker that still has the job's folder records the true result."""
+    """Mark a running plan interrupted. It counts as launched, so a worker with its folder records the result."""
     attempt = Apply.objects.filter(plan=plan, finished_at=None)
     attempt.filter(launched_at=None).update(launched_at=F("heartbeat_at"))
     attempt.update(outcome=Status.INTERRUPTED, reason=INTERRUPTED)
@@ -120,7 +120,7 @@ def _require_keys(manifest: Manifest) -> None:
 
 
 def _put_back(name: str, path: Path, sha256: str) -> None:
-    """The storage may have outlived the database, or hold half a file from a restore that was stopped."""
+    """Store an artifact, unless the storage has it whole. A restore that was stopped may have left half of it."""
     if default_storage.exists(name):
         with default_storage.open(name) as stored:
             if hashlib.file_digest(stored, "sha256").hexdigest() == sha256:

@@ -59,7 +59,7 @@ def _old_plans() -> list[int]:
 
 
 def _delete_artifacts(plan: Plan, actor: Actor) -> None:
-    """Files before rows: nothing reads them any more, and if this stops halfway the next run finishes it."""
+    """Delete a plan's uploaded files and then their rows, so that the next run can finish one that stopped."""
     old = list(plan.artifacts.exclude(kind=Artifact.Kind.ERRORED_STATE))
     for artifact in old:
         default_storage.delete(artifact.name)
@@ -71,7 +71,7 @@ def _delete_artifacts(plan: Plan, actor: Actor) -> None:
 
 
 def _stray_files() -> Iterator[str]:
-    """Files that no row names. Those from before this database began, or was restored, may belong to another."""
+    """Yield files that no row names, but none from before this database began or was restored."""
     events = Event.objects.values_list("at", flat=True)
     since = events.filter(kind=RESTORED).order_by("-sequence").first() or events.order_by("sequence").first()
     until = timezone.now() - ABANDONED_AFTER

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 @app.task(name="reviewer.heartbeat")  # type: ignore[untyped-decorator]
 def heartbeat() -> None:
-    """It has come from the clock through the broker, so it shows that sweeps do too."""
+    """Record that a task came from the clock through the broker, which shows that sweeps do too."""
     Heartbeat.objects.update_or_create(part="scheduler", defaults={"seen_at": timezone.now()})
 
 

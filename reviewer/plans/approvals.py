@@ -83,7 +83,7 @@ def who_can_approve(plan: Plan, policy: Policy, current: ApprovalStatus) -> Iter
 
 
 def quorum_warning(plan: Plan) -> str:
-    """Says so if too few people may approve a pending plan; otherwise empty."""
+    """Warn if too few people may approve a pending plan. Empty otherwise."""
     if plan.status != Status.PENDING:
         return ""
     policy = policy_for(plan.stack.name)

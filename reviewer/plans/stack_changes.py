@@ -48,7 +48,7 @@ def repin(stack: Stack, *, by: Principal, version: str | None = None) -> None:
 
 
 def set_archived(stack: Stack, archived: bool, *, by: Principal, version: str | None = None) -> None:
-    """An archived stack takes no plans. It keeps its history and its pin."""
+    """Archive or restore a stack. An archived one takes no plans, and keeps its history and its pin."""
     by.require_admin()
     with changing(stack, by, version):
         if archived:
@@ -59,7 +59,7 @@ def set_archived(stack: Stack, archived: bool, *, by: Principal, version: str | 
 
 
 def freeze(stack: Stack, reason: str, *, by: Principal, version: str | None = None) -> None:
-    """Any approver can stop applies at once; only an admin lets them go on."""
+    """Stop the stack's applies from starting. Any approver can do that, but only an admin can undo it."""
     by.require_approver(stack.name)
     reason = checked_text(reason, "reason for the freeze", required=True)
     with changing(stack, by, version):

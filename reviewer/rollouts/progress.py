@@ -36,7 +36,7 @@ class Outline:
 
 
 def start(outline: Outline, *, by: Principal, again: bool = False) -> tuple[Rollout, bool]:
-    """Returns the rollout, and whether it is new. Finding an ended one keeps a retried job from repeating it."""
+    """Start a rollout, or find the one that a retried job started. Returns it, and whether it is new."""
     by.require_submitter(outline.stack)
     check_name(outline.stack)
     # Keyed, so that the database cannot be used to guess a secret variable.
@@ -128,13 +128,13 @@ def set_rollback_plan(rollout: Rollout, plan: Plan, *, by: Principal) -> None:
 
 
 def pause(rollout: Rollout, *, by: Principal) -> None:
-    """No further apply is launched. One that is running finishes, and is baked and checked."""
+    """Stop further applies from being launched. One that is running finishes, and is baked and checked."""
     by.require_submitter(rollout.stack.name)
     _switch(rollout, RolloutStatus.PAUSED, f"Paused by {by.actor.name}.", "paused", by)
 
 
 def resume(rollout: Rollout, *, by: Principal) -> None:
-    """Not for a CI token, which could otherwise undo a person's Pause."""
+    """Let a paused rollout go on. A CI token may not, or it could undo a person's Pause."""
     by.require_approver(rollout.stack.name)
     _switch(rollout, RolloutStatus.RUNNING, "", "resumed", by)
 
@@ -151,7 +151,7 @@ def abort(rollout: Rollout, *, by: Principal) -> None:
 
 
 def _give_way(rollout: Rollout, by: Principal) -> None:
-    """Only a rollout that has stopped by itself, or never began, makes room for another."""
+    """Abort a rollout to make room for another, but only if it has stopped by itself or never began."""
     step = rollout.current_step()
     if rollout.status == RolloutStatus.PAUSED or not step.needs_plan or (step.position > 1 and not step.plan):
         raise Conflict(

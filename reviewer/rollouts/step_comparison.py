@@ -33,7 +33,7 @@ class StepComparison:
 
 
 def compare_steps(earlier: Sequence[Change], later: Sequence[Change], also: Sequence[Callout] = ()) -> StepComparison:
-    """`also` holds differences that lie outside the changes, such as in the code."""
+    """Compare the changes of two steps. `also` holds differences that lie elsewhere, such as in the code."""
     before, now = _by_kind(earlier), _by_kind(later)
     comparison = StepComparison(callouts=list(also))
     for kind, changes in now.items():

@@ -17,7 +17,7 @@ Edge = Stack.depends_on.through
 
 
 def related(stack: Stack, direction: Literal["upstream", "downstream"]) -> set[int]:
-    """Ids of the stacks that this one depends on, or that depend on it, directly or through others."""
+    """Return the ids of the stacks that this one depends on, or that depend on it, directly or through others."""
     near, far = ("from_stack", "to_stack") if direction == "upstream" else ("to_stack", "from_stack")
     found: set[int] = set()
     frontier = {stack.pk}
@@ -27,7 +27,7 @@ def related(stack: Stack, direction: Literal["upstream", "downstream"]) -> set[i
 
 
 def in_order(names: Sequence[str]) -> list[str]:
-    """The names with each after all that it depends on, also through stacks that are not among them."""
+    """Sort the names so that each comes after all that it depends on, also through stacks not among them."""
     sorter = TopologicalSorter(dict.fromkeys(names, ()) | _graph())
     sorter.prepare()
     ordered: list[str] = []
@@ -40,7 +40,7 @@ def in_order(names: Sequence[str]) -> list[str]:
 
 @transaction.atomic
 def set_dependencies(stack: Stack, names: Sequence[str], *, by: Principal, version: str | None = None) -> None:
-    """Whoever may submit for a stack may add to its dependencies. Removing one lifts a guard, so it takes an admin."""
+    """Replace a stack's dependencies. A submitter may add one; removing one lifts a guard, so it takes an admin."""
     by.require_submitter(stack.name)
     stack.refresh_from_db(from_queryset=Stack.objects.select_for_update(no_key=True))
     require_version(version, stack.snapshot(by))

@@ -21,7 +21,7 @@ Row = TypeVar("Row", bound=OfStack)
 
 @contextmanager
 def locked(row: Row) -> Iterator[Row]:
-    """A transaction that holds the stack of a plan or rollout, with that row as it now is."""
+    """Open a transaction that locks the stack of a plan, attempt or rollout, and reload that row."""
     with transaction.atomic():
         stack = Stack.objects.select_for_update(no_key=True).get(pk=row.stack_id)
         row.refresh_from_db()

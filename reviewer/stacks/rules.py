@@ -67,7 +67,7 @@ def all_rules() -> list[Rule]:
 
 
 def policy_for(stack_name: str, rules: Iterable[Rule] | None = None) -> Policy:
-    """The most specific rule that sets a field decides it. Pass `all_rules()` when asking about many stacks."""
+    """Combine the rules that match a stack; the most specific wins. Pass `all_rules()` to ask about many stacks."""
     matching = [rule for rule in (all_rules() if rules is None else rules) if matches(stack_name, [rule.pattern])]
     matching.sort(key=lambda rule: ("*" not in rule.pattern, len(rule.pattern.replace("*", "")), rule.pattern))
     fields: dict[str, Any] = {"patterns": [rule.pattern for rule in matching]}

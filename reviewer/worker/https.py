@@ -24,6 +24,7 @@ from reviewer.worker.protocol import (
 # A heartbeat that hangs on a dead connection must fail well before the server takes the worker for lost.
 _HEARTBEAT_TIMEOUT = httpx.Timeout(10)
 _TIMEOUT = httpx.Timeout(120, connect=10)
+_ERRORS = {401: TokenRefused, 410: UnknownJob} | dict.fromkeys([429, 502, 503, 504, 507], Unreachable)
 
 
 class Problem(msgspec.Struct):
@@ -107,5 +108,4 @@ class HttpsServer:
             return Unreachable(f"{answer} If that lasts, check REVIEWER_URL and any proxy.")
         if problem.stop:
             return Stop(problem.stop, problem.detail)
-        errors = {401: TokenRefused, 410: UnknownJob, 503: Unreachable, 507: Unreachable}
-        return errors.get(response.status_code, ServerError)(problem.detail)
+        return _ERRORS.get(response.status_code, ServerError)(problem.detail)

@@ -66,12 +66,12 @@ class Client:
         return self._document(self._request("GET", path, query), repeatable=True)
 
     def poll(self, path: str, seconds: float, **query: Any) -> Document:
-        """One attempt, of at most about so many seconds, for a caller with its own patience."""
+        """GET once, waiting at most about so many seconds. The caller does its own retrying."""
         request = self._request("GET", path, query, timeout=seconds)
         return self._parsed(self._attempt(request, stream=False))
 
     def items(self, path: str, **query: Any) -> Iterator[Document]:
-        """Every item of a paged list."""
+        """Yield every item of a paged list."""
         while True:
             page = self.get(path, **{"limit": 500} | query)
             yield from page["items"]
@@ -83,7 +83,7 @@ class Client:
         return self._document(self._request("PUT", path, json=body), repeatable=True)
 
     def post(self, path: str, body: Document | None = None, *, repeatable: bool = False) -> Document:
-        """Unless it is `repeatable`, a request is sent again only if it cannot have arrived."""
+        """POST a body. Unless it is `repeatable`, it is sent again only if it cannot have arrived."""
         return self._document(self._request("POST", path, json=body), repeatable=repeatable)
 
     def upload(self, path: str, fields: Mapping[str, str], files: Mapping[str, Path]) -> Document:
@@ -98,7 +98,7 @@ class Client:
 
     @contextmanager
     def stream(self, path: str, **query: Any) -> Iterator[httpx.Response]:
-        """A successful response whose body is still to be read, with `iter_bytes` or `iter_lines`."""
+        """Yield a successful response whose body is still to be read, with `iter_bytes` or `iter_lines`."""
         with closing(self._send(self._request("GET", path, query), repeatable=True, stream=True)) as response:
             try:
                 yield response

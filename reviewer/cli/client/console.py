@@ -44,7 +44,7 @@ class CommandResult:
 
 
 def inert(text: str) -> str:
-    """Text that neither a terminal nor a CI runner takes for a command."""
+    """Change text so that neither a terminal nor a CI runner takes it for a command."""
     return _INLINE_COMMAND.sub("## ", _LINE_COMMAND.sub(r"\1\\:", visible_lines(text)))
 
 
@@ -63,7 +63,7 @@ def warn(text: str) -> None:
 
 
 def remember(document: Document) -> None:
-    """What --json prints beside `detail` if the command fails from here on, so that a new plan's id is not lost."""
+    """Keep a document for --json to print if the command then fails, so that a new plan's id is not lost."""
     click.get_current_context().meta["so_far"] = document
 
 

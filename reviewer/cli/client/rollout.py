@@ -107,7 +107,7 @@ def abort(rollout_id: int) -> CommandResult:
 
 
 def _find_program(name: str, *folders: Path) -> str:
-    """Before the first step, so that a misspelt check does not surface with a change half rolled out."""
+    """Find the check's program before the first step, so that a misspelt name does not stop a rollout halfway."""
     candidates = [name] if Path(name).name == name else [str(folder.absolute() / name) for folder in folders]
     if found := next(filter(None, map(shutil.which, candidates)), None):
         return str(Path(found).absolute())

@@ -122,7 +122,7 @@ class Run:
         return not self.rollout["final"] and time.monotonic() < self.deadline
 
     def _tell(self, path: str, body: Document) -> bool:
-        """False if the rollout was aborted meanwhile."""
+        """Report to the server. Returns False if the rollout was aborted meanwhile."""
         try:
             self._keep(self.client.put(path, body))
         except Refused:
@@ -148,7 +148,7 @@ class Run:
                     self.client.post(f"/plans/{plan['id']}/cancel")
 
     def _require_declared(self, document: Path) -> None:
-        """Engines only warn of an unknown name in a variables file, and a misspelt step would pass as no change."""
+        """Refuse a step that sets an undeclared variable. Engines only warn, and the step would pass as no change."""
         declared = read_plan(document.read_bytes()).configuration.get("root_module", {}).get("variables", {})
         if unknown := sorted(self.file.variable_names() - set(declared)):
             raise Failure(

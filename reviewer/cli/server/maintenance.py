@@ -121,7 +121,7 @@ COMMANDS: list[click.Command] = [
 
 @contextmanager
 def _existing_installation() -> Iterator["Actor"]:
-    """Run with the wrong settings, a nightly backup must fail, and not save a new and empty installation."""
+    """Open the installation, but never make one: with the wrong settings, a nightly backup must fail."""
     with installation(migrate=False) as actor:
         from django.conf import settings
         from django.db import connection
@@ -137,7 +137,7 @@ def _existing_installation() -> Iterator["Actor"]:
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[IO[bytes]]:
-    """The file gets its name only when it is whole, so a failed backup never replaces a good one."""
+    """Open a file that gets its name only once it is whole, so that a failed backup never replaces a good one."""
     if path == Path("-"):
         if sys.stdout.isatty():
             raise click.UsageError("Standard output is a terminal. Redirect it, and give `docker compose run` -T.")

@@ -78,7 +78,7 @@ def manage(arguments: tuple[str, ...]) -> None:
 
 
 def claim_address(bind: str) -> None:
-    """Fails now, and clearly, if the web server would fail again at each restart. Call it before Django starts."""
+    """Check that the web server can listen here, and set the default public address. Call it before Django starts."""
     host, port = split_address(bind)
     try:
         socket.create_server(
@@ -90,7 +90,7 @@ def claim_address(bind: str) -> None:
 
 
 def run_parts(bind: str, ready: Callable[[], None]) -> None:
-    """Runs until Ctrl-C. `ready` is called, in a thread, once the web server listens."""
+    """Run every part until Ctrl-C. `ready` is called, in a thread, once the web server listens."""
     from django.conf import settings
 
     from reviewer.operations.processes import supervise

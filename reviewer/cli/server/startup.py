@@ -51,7 +51,7 @@ def start_part() -> bool:
 
 @contextmanager
 def installation(*, migrate: bool = True) -> Iterator["Actor"]:
-    """Models can be imported only inside it."""
+    """Start Django for an admin command, and turn its errors into messages. Import models only inside the block."""
     start_django(migrate=migrate, announce=True)
     from sqlite3 import Error as SqliteError
 

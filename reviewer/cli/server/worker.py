@@ -37,7 +37,7 @@ def worker(pool: str | None, name: str | None, concurrency: int | None, supervis
     try:
         config = Config.from_environment(concurrency)
         if token := setting("WORKER_TOKEN"):
-            server = _connect(token, full_name)
+            server = _set_up_for_token(token, full_name)
         else:
             start_part()
         if supervised:
@@ -53,8 +53,8 @@ def worker(pool: str | None, name: str | None, concurrency: int | None, supervis
         raise click.ClickException(str(error)) from error
 
 
-def _connect(token: str, name: str) -> HttpsServer:
-    """Check the settings of a worker with a token, and set up its logs."""
+def _set_up_for_token(token: str, name: str) -> HttpsServer:
+    """Check the settings of a worker with a token, set up its logs, and return its client."""
     url = setting("URL")
     if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.I):
         raise BadSetting("Set REVIEWER_URL to the server's address, such as https://reviewer.example.com.")
