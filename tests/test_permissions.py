@@ -63,7 +63,7 @@ TABLE = [
     *get(ANYONE, "/metrics", status=404),  # Until it has a token of its own.
     *form(ANYONE, "/accounts/login/", status=(200, 302)),
     *form(ANYONE, "/accounts/login/code/", status=302),
-    *post(ANYONE, "/accounts/login/again/"),
+    *post(ANYONE, "/accounts/login/again/", "/accounts/logout/"),
     *form(ANYONE, "/accounts/setup/{key}/", "/accounts/password/{user_id}/{key}/", status=404),
     *post(ANYONE, "/accounts/sso/", status=404),  # Until a provider is set.
     *get(ANYONE, "/accounts/sso/callback/", status=404),
@@ -86,7 +86,6 @@ TABLE = [
     *get(PEOPLE, "/history/", *under("/history", "resource events public-key", "/")),
     *get(SEE_ALL, "/history/export/"),
     # One's own account
-    *post(PEOPLE, "/accounts/logout/"),
     *form(PEOPLE, "/settings/", "/settings/confirm/", "/settings/tokens/new/"),
     *form(PEOPLE, "/settings/second-factor/on/", "/settings/recovery-codes/replace/", status=302),
     *form(PEOPLE, "/settings/second-factor/off/", status=404),

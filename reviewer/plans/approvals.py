@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import islice
 
 from django.db.models import QuerySet
 
@@ -104,11 +104,6 @@ def is_author(user: User, plan: Plan) -> bool:
         ""
     }
     return plan.submitter_id == user.pk or not names.isdisjoint({user.username.casefold(), user.email.casefold()})
-
-
-def covering_patterns(protected: list[str]) -> list[str]:
-    """Widens protected patterns so that they hold inside any module, and cover instances and a module's contents."""
-    return ["".join(parts) for parts in product(("", "module.*."), protected, ("", "[*", ".*"))]
 
 
 def _approvals(plan: Plan) -> QuerySet[Decision]:

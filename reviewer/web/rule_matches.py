@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -9,14 +10,16 @@ from django.views.decorators.http import require_safe
 
 from reviewer.accounts.patterns import matchable_stack_patterns, matching
 from reviewer.patterns import matches
-from reviewer.plans.approvals import covering_patterns
 from reviewer.plans.models import Plan, StoredChange
+from reviewer.plans.protection import covered_by
 from reviewer.refusals import Invalid
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rule_patterns import check_address_pattern, check_one_pattern
 from reviewer.web.access import admin_of
 from reviewer.web.paging import text_in
 from reviewer.wording import listed
+
+Test = Callable[[str], object]  # Says whether a name matches one pattern.
 
 MOST_PLANS = 500
 MOST_ADDRESSES = 5_000
@@ -41,29 +44,33 @@ def matches_today(request: HttpRequest) -> HttpResponse:
     addresses = sorted(set(changes.values_list("address", flat=True)[:MOST_ADDRESSES]))
     branches = sorted(set(plans.values()) - {""})
     context = {
-        "stacks": [
-            _matched(each, _check_stack_pattern, [each], stacks.values_list("name", flat=True))
-            for each in filter(None, [pattern])
-        ],
-        "protected": [
-            _matched(each, check_address_pattern, covering_patterns([each]), addresses)
-            for each in _lines(request, "protected")
-        ],
-        "branches": [_matched(each, check_one_pattern, [each], branches) for each in _lines(request, "branches")],
+        "stacks": [_matched(pattern, _stack_test, stacks.values_list("name", flat=True))] if pattern else [],
+        "protected": [_matched(each, _address_test, addresses) for each in _lines(request, "protected")],
+        "branches": [_matched(each, _branch_test, branches) for each in _lines(request, "branches")],
     }
     return render(request, "settings/rule_matches.html", context)
 
 
-def _matched(pattern: str, check: Callable[[str], None], patterns: list[str], names: Iterable[str]) -> Matched:
+def _matched(pattern: str, make_test: Callable[[str], Test], names: Iterable[str]) -> Matched:
     try:
-        check(pattern)
+        test = make_test(pattern)
     except Invalid as error:
         return Matched(pattern, problem=str(error).removesuffix(" Nothing was changed."))
-    return Matched(pattern, listed([name for name in names if matches(name, patterns)]))
+    return Matched(pattern, listed(list(filter(test, names))))
 
 
-def _check_stack_pattern(pattern: str) -> None:
-    matchable_stack_patterns([pattern])
+def _stack_test(pattern: str) -> Test:
+    return partial(matches, patterns=matchable_stack_patterns([pattern]))
+
+
+def _address_test(pattern: str) -> Test:
+    check_address_pattern(pattern)
+    return covered_by([pattern]).match
+
+
+def _branch_test(pattern: str) -> Test:
+    check_one_pattern(pattern)
+    return partial(matches, patterns=[pattern])
 
 
 def _lines(request: HttpRequest, name: str) -> list[str]:

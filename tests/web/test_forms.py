@@ -22,6 +22,7 @@ from reviewer.accounts.password_links import link_for
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
+from reviewer.mutes import muting
 from reviewer.notifications import channels
 from reviewer.notifications.models import Channel, Delivery
 from reviewer.plans import decisions, stack_changes
@@ -232,6 +233,18 @@ FORMS = [
         "/settings/tokens/",
         meanwhile=lambda world: tokens.revoke_token(Token.objects.get(name="owner"), actor=COMMAND_LINE),
         says="Revoked",
+    ),
+    Form(
+        "/settings/mutes/",
+        typed={"finding_id": "runs-code", "stacks": "dev/*", "reason": "Known."},
+        meanwhile=lambda world: muting.mute("runs-code", ["dev/*"], "Theirs.", by=world.owner),
+        says="already",
+    ),
+    Form(
+        "/settings/mutes/{mute_id}/delete/",
+        "/settings/mutes/",
+        meanwhile=lambda world: muting.unmute(world.values["mute_id"], by=world.owner),
+        says="Nothing was changed",
     ),
     Form("/settings/workers/", typed={"name": "new-worker", "pool": "prod"}),
     Form("/settings/workers/{worker_token_id}/revoke/", "/settings/workers/"),
