@@ -20,6 +20,7 @@ from reviewer.accounts import first_admin, people, second_factor, sso, teams, to
 from reviewer.accounts.models import Team, Token, User
 from reviewer.accounts.password_links import link_for
 from reviewer.accounts.principal import Principal
+from reviewer.applies.models import Apply
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
 from reviewer.mutes import muting
@@ -31,6 +32,7 @@ from reviewer.rollouts import progress
 from reviewer.rollouts.models import Rollout
 from reviewer.stacks.models import Stack
 from reviewer.web import double_submits
+from tests.attempts import claim
 from tests.estate import build
 from tests.installation import PASSWORD
 from tests.test_permissions import CHANNEL, PERSON, PLAN, ROLLOUT, STACK, TABLE
@@ -111,6 +113,14 @@ def approve_without_applying(world):
     approve(world.plan, world.me)
 
 
+def stop_for_drift(world):
+    difference = {"address": "terraform_data.db", "what": "changed", "pattern": "terraform_data.db.input"}
+    checks = [{"name": "Drift", "passed": False, "detail": "It changed.", "differences": [difference]}]
+    stack_changes.set_rule("prod/*", {}, by=world.owner)
+    approve(world.plan, world.me)
+    Apply.objects.filter(pk=claim(world.plan).pk).update(checks=checks)
+
+
 def pause(world):
     progress.pause(world.rollout, by=world.me)
 
@@ -159,6 +169,13 @@ FORMS = [
     of_plan("start", given=approve_without_applying),
     of_plan("cancel"),
     Form(f"{PLAN}/comment/", f"{PLAN}/timeline/", {"comment": "Looks fine."}),
+    Form(
+        f"{PLAN}/ignore/",
+        f"{PLAN}/apply/",
+        given=stop_for_drift,
+        meanwhile=lambda world: stack_changes.ignore_drift(world.stack, "terraform_data.db.input", by=world.owner),
+        says="Ignored from now on",
+    ),
     of_stack("freeze", typed={"reason": "Release day."}),
     of_stack("unfreeze", given=freeze),
     of_stack("release", lambda world: block(world, 999), typed={"findings": "Nothing runs."}, given=block),
