@@ -41,7 +41,7 @@ def repin(stack: Stack, *, by: Principal, version: str | None = None) -> None:
     with changing(stack, by, version):
         _cancel_waiting(stack, "The stack's backend was unpinned", by)
         was = {name: getattr(stack, name) for name in ("backend_type", "backend_location", "workspace", "lineage")}
-        forgotten = {"backend_environment": None, "accounts": {}, "serial": 0, "serial_seen_at": None}
+        forgotten: dict[str, Any] = {"backend_environment": None, "accounts": {}, "serial": 0, "serial_seen_at": None}
         Stack.objects.filter(pk=stack.pk).update(backend_located=False, **forgotten, **dict.fromkeys(was, ""))
         was["accounts"] = stack.accounts
         record("stack.unpinned", "Unpinned the backend; the next plan pins it.", actor=by.actor, stack=stack, **was)

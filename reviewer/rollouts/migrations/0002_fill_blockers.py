@@ -1,10 +1,12 @@
 """Fills the new fields of plans and decisions. It is in this app because it reads rollouts and attempts too."""
 
+from typing import Any
+
 from django.db import migrations
 from django.db.models import F
 
 
-def fill(apps, schema_editor):
+def fill(apps: Any, schema_editor: object) -> None:
     Plan, Decision = apps.get_model("plans", "Plan"), apps.get_model("plans", "Decision")
     Apply, Step = apps.get_model("applies", "Apply"), apps.get_model("rollouts", "Step")
 
@@ -17,7 +19,7 @@ def fill(apps, schema_editor):
             Plan.objects.filter(pk=attempt.plan_id).update(cancelled_by=attempt.cancelled_by)
 
     launched = Decision.objects.filter(verdict="approve", withdrawn_at=None, plan__applies__launched_at__isnull=False)
-    given = {}
+    given: dict[int, tuple[list[str], dict[str, int]]] = {}
     for pk, plan, name, approvers in launched.values_list("pk", "plan", "user__username", "plan__applies__approvers"):
         given.setdefault(plan, (approvers, {}))[1][name] = pk
     for approvers, decisions in given.values():
