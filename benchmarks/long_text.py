@@ -1,18 +1,15 @@
-"""Times the review of one long text, and of ten times that text. Times are CPU seconds, without start-up."""
+"""Times `reviewer show` on one long text, and on ten times that text. Times are wall-clock seconds."""
 
-import gc
 import hashlib
 import json
 import random
-import time
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks.baseline import Cost, compare
-from reviewer.analysis.analyze import analyze
-from reviewer.analysis.render_text import render_text
-from reviewer.planfile.document import read_plan
+from benchmarks.baseline import WORK, Cost, compare
+from benchmarks.show import run
 
 Texts = tuple[list[str], list[str], list[str]]  # the old lines, the new lines, and the secrets among the new
 
@@ -47,26 +44,17 @@ def plan_with(old: list[str], new: list[str], secrets: list[str]) -> bytes:
     ).encode()
 
 
-def review(plan: bytes) -> Cost:
-    gc.disable()  # as `reviewer show` does
-    start = time.process_time()
-    analysis = analyze(read_plan(plan))
-    list(render_text(analysis.review, analysis.changes, everything=True))
-    seconds = time.process_time() - start
-    gc.enable()
-    return Cost(seconds, len(plan) / 2**20)
+def show(texts: Callable[[int], Texts], count: int) -> Callable[[], Cost]:
+    WORK.mkdir(exist_ok=True)
+    path = WORK / f"{texts.__name__}-{count}.json"
+    path.write_bytes(plan_with(*texts(count)))
+    return partial(run, [sys.executable, "-m", "reviewer", "show", "--all", path])
 
 
 def main() -> None:
-    cases: list[tuple[Callable[[int], Texts], int]] = [
-        (two_edits, 10_000),
-        (repetitive, 10_000),
-        (rotated_secrets, 1_000),
-    ]
-    print("Ten times the lines. The sizes are those of the plans.")
-    for texts, count in cases:
-        usual, large = (partial(review, plan_with(*texts(lines))) for lines in (count, 10 * count))
-        compare(f"{texts.__name__} {count:,}", large, usual, 5, "12x")
+    print("Ten times the lines")
+    for texts, count in ((two_edits, 10_000), (repetitive, 10_000), (rotated_secrets, 1_000)):
+        compare(f"{texts.__name__} {count:,}", show(texts, 10 * count), show(texts, count), 5, "12x")
 
 
 if __name__ == "__main__":

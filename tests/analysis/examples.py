@@ -62,15 +62,21 @@ def attributes(values, side):
     return result
 
 
-def findings_of(example, entry):
-    """What is raised on the example's first resource."""
-    changes, blocks = [], []
+def changes_of(example, entry):
+    changes = []
     for number, part in enumerate(parts_of(example, entry)):
         own = {"id": f"{part.type}-{number}"}
         before = None if part.event == "create" else own | attributes(part.values, 0)
         after = None if part.event in ("destroy", "forget") else own | attributes(part.values, 1)
         changes.append(resource(f"{part.type}.r{number}", before, after, ACTIONS[part.event]))
-        blocks.append({"address": changes[-1]["address"], "expressions": {name: {} for name in after or ()}})
+    return changes
+
+
+def findings_on_first(changes):
+    """Every attribute counts as set in the configuration."""
+    blocks = [
+        {"address": c["address"], "expressions": {name: {} for name in c["change"]["after"] or ()}} for c in changes
+    ]
     kept = resource("terraform_data.kept", {"id": "kept"}, {"id": "kept"}, ["no-op"])
     review = analysis_of(*changes, kept, configuration={"root_module": {"resources": blocks}}).review
     return [finding for finding in review.findings if finding.address == changes[0]["address"]]

@@ -125,7 +125,7 @@ class _Rules:
 
 def traffic_around(resource: Resource, around: Surroundings) -> Traffic:
     layout = knowledge_of(resource.type).firewalls[0]
-    old, new = set(_flows(resource.type, resource.before)), set(_flows(resource.type, resource.after))
+    old, new = (set(_flows(resource.type, attributes)) for attributes in _sides(resource))
     cloud = cloud_of(resource.type)
     firewalls = around.once(id(cloud), lambda: _firewalls(cloud.firewalls, around))
     name = _firewall_name(layout, resource.before or resource.after)
@@ -162,7 +162,7 @@ def _firewalls(layouts: list[Firewall], around: Surroundings) -> dict[str, tuple
     stated_separately: set[tuple[str, Flow]] = set()
     for resource in sorted(resources, key=_is_firewall):
         layout = knowledge_of(resource.type).firewalls[0]
-        for side, attributes in enumerate((resource.before, resource.after)):
+        for side, attributes in enumerate(_sides(resource)):
             if not (name := _firewall_name(layout, attributes)):
                 continue
             flows = set(_flows(resource.type, attributes))
@@ -173,6 +173,12 @@ def _firewalls(layouts: list[Firewall], around: Surroundings) -> dict[str, tuple
                 flows = {flow for flow in flows if (name, flow) not in stated_separately}
             firewalls[name][side].flows |= flows
     return firewalls
+
+
+def _sides(resource: Resource) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A firewall's list of rules that is not known yet is taken to stay as it is."""
+    unknown = [name for name, value in resource.after.items() if value is PENDING and _is_firewall(resource)]
+    return resource.before, resource.after | {name: resource.before.get(name) for name in unknown}
 
 
 def _is_firewall(resource: Resource) -> bool:
@@ -189,9 +195,7 @@ def _flows(resource_type: str, attributes: dict[str, Any]) -> Iterator[Flow]:
     for layout in knowledge_of(resource_type).firewalls if attributes else ():
         for path in layout.blocks_in(resource_type):
             for rule in values_at(attributes, path):
-                if rule is PENDING:  # rules that are not known yet may allow anything that is allowed today
-                    yield from (Flow(outbound, _UNKNOWN_PEER, "all", *ALL_PORTS) for outbound in (False, True))
-                elif type(rule) is dict and holds_for(rule, layout.where, layout.unless):
+                if type(rule) is dict and holds_for(rule, layout.where, layout.unless):
                     yield from _flows_of_rule(layout, rule)
 
 

@@ -72,7 +72,10 @@ class Inspector:
         if change.action == "update":
             rules = self._rules_reading(change, resource.type)
             change.beside = list(self._deciding_values(rules, masked))[:_MAX_BESIDE]
-        elif loses_data:  # that it is also down goes without saying
+        elif change.action == "replace":
+            reading = {rule.id for rule in self._rules_reading(change, resource.type)}
+            rules = [rule for rule in rules if rule.id in reading or not rule.paths]
+        if loses_data:  # that it is also down goes without saying
             rules = [rule for rule in rules if rule.kind not in ("outage", "lockout")]
         findings = self._about_destroys if change.action == "delete" else self._findings
         findings += self._apply(rules, resource, masked, change)

@@ -26,6 +26,8 @@ FOLDERS = sorted({*CLOUDS.values(), "other", "any"})
 
 # "recreate" is a replacement that destroys first. Such a change is also a "replace".
 Event = Literal["create", "update", "replace", "recreate", "destroy"]
+# No pattern in `paths` covers these, so that retagging thousands of resources stays quick.
+_LABELS = ("tags", "tags_all", "labels", "effective_labels", "terraform_labels", "description")
 _RULE_KINDS: tuple[FindingKind, ...] = ("data_loss", "outage", "lockout", "protection_lowered", "access_widened")
 
 
@@ -166,7 +168,8 @@ def rules_reading(resource_type: str, attribute: str) -> list[Rule]:
 
     def reads(rule: Rule) -> bool:
         paths = [*rule.paths, *rule.where, *rule.unless, *rule.blocks_in(resource_type)]
-        return any(_is_like(attribute, path.partition(".")[0]) for path in paths)
+        names = {path.partition(".")[0] for path in paths}
+        return attribute in names or (attribute not in _LABELS and any(_is_like(attribute, name) for name in names))
 
     return [rule for rule in knowledge_of(resource_type).rules if reads(rule)]
 

@@ -147,8 +147,9 @@ class Surroundings:
 
 
 def _read(planned: ResourceChange) -> Resource:
+    """With its marked values masked, since a sentence about one resource may quote its neighbour."""
     sides = read_sides(planned.change)
-    return Resource.of(planned, sides.before, sides.after)
+    return Resource.of(planned, sides.masked_before, sides.masked_after)
 
 
 class _Candidates:
