@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ["show", "upload", "apply", "apply_aws", "history", "load"]
+NAMES = ["show", "long_text", "upload", "apply", "apply_aws", "history", "load"]
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

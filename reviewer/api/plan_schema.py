@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from reviewer.applies.workers import worker_warning
 from reviewer.plans.approvals import approved_by, quorum_warning
+from reviewer.plans.authorship import authors_of
+from reviewer.plans.commit_order import rollback_warning
 from reviewer.plans.models import Plan
 from reviewer.plans.next_status import gate_open, refresh_blockers
 from reviewer.plans.provenance import Provenance
@@ -74,6 +76,8 @@ class PlanOut(PlanState):
     commit: str
     branch: str
     author: str
+    authors: list[str] = Field(description="Everyone whose unapplied work it carries.")
+    rolls_back: int | None = Field(description="The plan of a later commit. If set, approving needs `confirm_stack`.")
     pull_request: str
     ci_url: str
     submitted_by: str
@@ -99,7 +103,13 @@ def plan_out(plan: Plan) -> PlanOut:
         "stack": plan.stack.name,
         "not_appliable_reason": plan.obstacle,
         "not_appliable_fix": plan.obstacle_fix,
-        "warnings": list(filter(None, [*review.warnings, *plan.warnings, worker_warning(plan), quorum_warning(plan)])),
+        "warnings": list(
+            filter(
+                None,
+                [*rollback_warning(plan), *review.warnings, *plan.warnings, worker_warning(plan), quorum_warning(plan)],
+            )
+        ),
+        "authors": authors_of(plan),
         "accounts": provenance.accounts,
         "headline": review.headline,
         "to_acknowledge": review.to_acknowledge,

@@ -12,9 +12,11 @@ from reviewer.api.paging import Cursor, Page, Text, page_of
 from reviewer.applies.interventions import release
 from reviewer.operations.stack_deletion import delete_stack
 from reviewer.plans import stack_changes
+from reviewer.plans.authorship import applied_commit
 from reviewer.stacks.dependencies import in_order
 from reviewer.stacks.models import Stack
 from reviewer.stacks.names import check_pattern
+from reviewer.stacks.rules import policy_for
 from reviewer.versions import version_of
 
 router = Router(tags=["stacks"])
@@ -40,6 +42,10 @@ class StackOut(BaseModel):
 
 class StackFilter(Cursor):
     name: str = Field("*", description="A name, or a pattern such as prod/*.")
+
+
+class CommitOut(BaseModel):
+    commit: str  # Empty if there is none, or no such stack.
 
 
 class OrderOut(BaseModel):
@@ -73,6 +79,13 @@ def get_order(request: Request, stacks: str = "*", destroy: bool = False) -> Ord
     wanted = Stack.objects.visible_to(request.auth).filter(matching("name", [stacks]), archived=False)
     names = in_order(list(wanted.values_list("name", flat=True)))
     return OrderOut(items=names[::-1] if destroy else names)
+
+
+@router.get("/applied-commit", response=CommitOut)
+def get_applied_commit(request: Request, stack: Text) -> CommitOut:
+    """The commit up to which a stack's code is applied. `submit` looks for a plan's authors in the commits since."""
+    found = Stack.objects.visible_to(request.auth).filter(name=stack).first()
+    return CommitOut(commit=applied_commit(found, policy_for(found.name)) if found else "")
 
 
 @router.get("/stacks/{stack_id}", response=StackOut)

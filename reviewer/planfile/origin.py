@@ -9,8 +9,23 @@ from msgspec import Meta, Struct
 from reviewer.planfile.errors import PlanFileError, TooLargeError
 
 MAX_BYTES = 32 * 2**20
+MOST_ANCESTORS = 200
+MOST_AUTHORS = 200
 
 _Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{0,2000}\Z")]
+
+
+class History(Struct, frozen=True):
+    """What git says of the planned commit. Like the labels, it is the job's own claim."""
+
+    commit: _Line
+    committed_at: int
+    ancestors: Annotated[list[_Line], Meta(max_length=MOST_ANCESTORS)]
+    """The first twelve digits of each, nearest first."""
+    authors: Annotated[list[_Line], Meta(max_length=MOST_AUTHORS)]
+    """Who wrote the commits that changed the stack since it was last applied, as `NAME <ADDRESS>`."""
+    complete: bool
+    """False if the clone did not reach that far."""
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -26,6 +41,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     backend_environment: dict[_Line, _Line] | None = None
     """The variables that name the state: see `backend_environment.py`."""
     terragrunt: bool = False
+    history: History | None = None
     ignored_files: list[str] | None = None
     """The files that were sent though git ignores them, apart from downloaded modules."""
 

@@ -37,6 +37,8 @@ class Chosen:
     """The root module's path inside the tar."""
     entries: dict[str, Path | str]
     """For each name in the tar, the file or folder to read, or the target of the link."""
+    named: list[Path]
+    """What the configuration or the user names, beyond the modules' folders."""
     ignored_by_git: list[str]
     platform_marker: str | None
 
@@ -114,7 +116,7 @@ def choose_files(
     marker = None
     if saved.single_platform_providers and this_platform() != USUAL_PLATFORM:
         marker = (root / PLATFORM_MARKER / this_platform()).relative_to(base).as_posix()
-    return Chosen(base, root.relative_to(base).as_posix(), entries, ignored, marker)
+    return Chosen(base, root.relative_to(base).as_posix(), entries, named, ignored, marker)
 
 
 def _read(root: Path, whole: Path, pattern: str) -> Iterator[Path]:

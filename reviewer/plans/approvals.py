@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from reviewer.accounts.models import Role, User
 from reviewer.accounts.principal import Principal
+from reviewer.plans.authorship import authors_of
 from reviewer.plans.blockers import Blocker, LacksApprovals, Protected
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.protection import protected_addresses
@@ -69,7 +70,9 @@ def why_not(user: User, plan: Plan, policy: Policy) -> str:
     if policy.teams and not any(team.name in policy.teams for team in user.teams.all()):
         return f"Only members of {' or '.join(policy.teams)} may approve plans for {plan.stack}."
     if is_author(user, plan) and not policy.author_may_approve and _other_approvers_exist(user):
-        return "You are this plan's author, so someone else must approve it."
+        return (
+            "You are this plan's author, or it carries an unapplied change of yours, so someone else must approve it."
+        )
     return ""
 
 
@@ -99,11 +102,12 @@ def quorum_warning(plan: Plan) -> str:
 
 
 def is_author(user: User, plan: Plan) -> bool:
-    stated = f"{plan.author} {plan.author_email}".casefold()
-    names = {plan.author.partition("<")[0].strip().casefold(), *_ADDRESS.findall(stated), *_PRIVATE.findall(stated)} - {
-        ""
-    }
-    return plan.submitter_id == user.pk or not names.isdisjoint({user.username.casefold(), user.email.casefold()})
+    names = set()
+    for author in map(str.casefold, authors_of(plan)):
+        names |= {author.partition("<")[0].strip(), *_ADDRESS.findall(author), *_PRIVATE.findall(author)}
+    return plan.submitter_id == user.pk or not (names - {""}).isdisjoint(
+        {user.username.casefold(), user.email.casefold()}
+    )
 
 
 def _approvals(plan: Plan) -> QuerySet[Decision]:

@@ -48,8 +48,9 @@ def approve(
         given = set(acknowledged)
         if lacking := [key for key in keys if key not in given]:
             raise Invalid(f"Not approved: acknowledge each destructive change first. Missing: {listed(lacking)}.")
-        if plan.destroys_everything and confirm_stack.strip() != plan.stack.name:
-            raise Invalid(f"Not approved: this plan destroys everything, so confirm the stack's name, {plan.stack}.")
+        if plan.needs_stack_name and confirm_stack.strip() != plan.stack.name:
+            danger = "destroys everything" if plan.destroys_everything else "is a rollback to an older commit"
+            raise Invalid(f"Not approved: this plan {danger}, so confirm the stack's name, {plan.stack}.")
         _decide(plan, by, Verdict.APPROVE, comment, keys)
         advance(plan, actor=by.actor)
 
@@ -152,5 +153,6 @@ def _decide(plan: Plan, by: Principal, verdict: Verdict, comment: str, acknowled
         digest=plan.digest,
         comment=comment,
         acknowledged=acknowledged,
+        rolls_back=plan.rolls_back,
         token=by.token.name if by.token else None,
     )

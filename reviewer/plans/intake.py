@@ -16,6 +16,8 @@ from reviewer.planfile.appliable import obstacle, sign_in_warnings, warnings
 from reviewer.planfile.digest import file_hash
 from reviewer.planfile.saved import engine_of
 from reviewer.plans import artifacts, reviews
+from reviewer.plans.authorship import effect_of, unapplied_authors
+from reviewer.plans.commit_order import newer_plan, overtake_older_commits
 from reviewer.plans.lifecycle import advance, announce, move
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.outdated import note_serial
@@ -70,13 +72,10 @@ def _save(
 ) -> None:
     if stack.archived:
         raise Conflict(f"The stack {stack} is archived and takes no plans. An admin can restore it on its page.")
-    provenance = Provenance.of(plan.provenance)
     if contents.saved:
         check_pin(stack, contents.saved, contents.origin)
-        provenance.state_located = contents.origin.backend_environment is not None or bool(
-            stack.backend_environment is not None or contents.saved.backend.location
-        )
-    plan.stack, plan.provenance = stack, msgspec.to_builtins(provenance)
+    plan.stack = stack
+    provenance = _place_in_the_stack(plan, contents, analysis)
     plan.save()
     reviews.store(plan, packed)
     for artifact in stored:
@@ -91,8 +90,10 @@ def _save(
         pin_accounts(stack, provenance.known_accounts, by=by)
         note_serial(stack, contents.saved.serial, plan.planned_at)
     if plan.supersedes:
+        overtake_older_commits(plan)
         _note_resources(plan, contents, analysis)
     labels = {name: getattr(plan, name) for name in ("digest", "commit", "branch", "author", "ci_url", "counts")}
+    labels |= {"authors": provenance.authors, "accounts": provenance.accounts, "rolls_back": provenance.rolls_back}
     record("plan.submitted", "Submitted the plan.", actor=by.actor, stack=stack, plan_id=plan.pk, **labels)
 
     if analysis.review.errored:
@@ -105,6 +106,24 @@ def _save(
             advance(earlier, actor=by.actor)
     if plan.status == Status.PENDING and not plan.speculative:
         announce(plan, "review_needed", f"needs review: {analysis.review.headline}")
+
+
+def _place_in_the_stack(plan: Plan, contents: Contents, analysis: Analysis) -> Provenance:
+    """Complete the plan's provenance with what follows from its locked stack's pin and earlier plans."""
+    provenance, origin, history = Provenance.of(plan.provenance), contents.origin, contents.origin.history
+    if contents.saved and not contents.saved.backend.location:
+        provenance.state_located = (origin.backend_environment, plan.stack.backend_environment) != (None, None)
+    if history:
+        provenance.authors_complete = history.complete or plan.speculative
+        if history.commit == plan.commit:
+            provenance.ancestors, provenance.committed_at = history.ancestors, history.committed_at
+    provenance.effect = effect_of(analysis)
+    provenance.authors = unapplied_authors(plan, provenance.effect, history, policy_for(plan.stack.name))
+    plan.provenance = msgspec.to_builtins(provenance)
+    if plan.supersedes and (newer := newer_plan(plan)):
+        plan.supersedes, provenance.rolls_back = False, newer.pk
+        plan.provenance = msgspec.to_builtins(provenance)
+    return provenance
 
 
 def _describe(upload: Upload, contents: Contents, analysis: Analysis, by: Principal) -> Plan:

@@ -145,6 +145,17 @@ class Plan(models.Model):
         return self.status == Status.APPROVED and self.hold == Hold.RETRY
 
     @property
+    def rolls_back(self) -> int | None:
+        """The plan of a later commit, which applying this one would undo or make stale."""
+        later: int | None = self.provenance.get("rolls_back")
+        return later
+
+    @property
+    def needs_stack_name(self) -> bool:
+        """Whether an approver must confirm it by typing the stack's name."""
+        return self.destroys_everything or self.rolls_back is not None
+
+    @property
     def tears_down(self) -> bool:
         return self.mode == "destroy" or self.destroys_everything
 

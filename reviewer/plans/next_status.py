@@ -90,6 +90,8 @@ def _launched_twin(plan: Plan) -> Plan | None:
 
 def _later_plan(plan: Plan) -> Plan | None:
     """Find the first plan that supersedes this one."""
+    if plan.superseded_by_id:
+        return plan.superseded_by
     replacing = Q(supersedes=True)
     if plan.speculative and plan.pull_request:
         replacing |= Q(speculative=True, pull_request=plan.pull_request)

@@ -1,4 +1,4 @@
-"""What the server keeps, in clear, of where and from what a saved plan was made."""
+"""What the server keeps, in clear, of where, from what and by whom a plan was made."""
 
 import msgspec
 from msgspec import Struct
@@ -27,6 +27,14 @@ class Provenance(Struct, omit_defaults=True):
     terragrunt: bool = False
     input_marks: list[str] = []
     """Marks of the texts in its variables, but for secrets."""
+    authors: list[str] = []
+    """See `authorship.py`."""
+    authors_complete: bool = True
+    effect: str = ""
+    ancestors: list[str] = []
+    committed_at: int = 0
+    rolls_back: int | None = None
+    """The plan of a later commit, if there is one. See `commit_order.py`."""
 
     @classmethod
     def of(cls, stored: object) -> "Provenance":

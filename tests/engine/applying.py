@@ -29,7 +29,7 @@ def submit(project, *plan_args, files=True, plan=None, **options):
         with mock.patch.dict(os.environ, project.env, clear=True):
             sent = gather(plan, document, project.root, FileOptions(**options), folder, warnings.append)
         request = replace(request, files=sent.files, origin=sent.origin, root=sent.root)
-    assert not warnings
+    assert not warnings, warnings
     return Submission(project, request)
 
 

@@ -16,7 +16,12 @@ _MOST_DIFFS = 50
 @plan_id_argument
 @click.option("--digest", help="The digest of the plan that you reviewed. Without it, a terminal asks.")
 @click.option("--acknowledge", metavar="KEY", multiple=True, help="A destructive change that you accept. Repeat it.")
-@click.option("--confirm-stack", metavar="NAME", default="", help="The stack's name, if the plan destroys everything.")
+@click.option(
+    "--confirm-stack",
+    metavar="NAME",
+    default="",
+    help="The stack's name, if the plan destroys everything or is a rollback.",
+)
 @click.option("--comment", default="", help="Kept with the approval.")
 def approve(
     plan_id: int, digest: str | None, acknowledge: tuple[str, ...], confirm_stack: str, comment: str
@@ -79,6 +84,8 @@ def _ask(client: Client, plan: Document) -> Document:
     name = ""
     if plan["destroys_everything"]:
         name = click.prompt("This plan destroys everything. Type the stack's name", err=True)
+    elif plan.get("rolls_back"):
+        name = click.prompt("This plan is a rollback to an older commit. Type the stack's name", err=True)
     if not click.confirm(inert(f"Approve plan #{plan['id']} for {plan['stack']}?"), err=True):
         raise declined
     return {"digest": plan["digest"], "acknowledged": plan["to_acknowledge"], "confirm_stack": name}

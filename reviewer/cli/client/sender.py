@@ -38,6 +38,16 @@ class Sender:
             if document is None:
                 document = Path(folder, "plan.json")
                 document.write_bytes(show_json(plan, self.root))
-            gathered = gather(plan, document.read_bytes(), self.root, self.options, Path(folder), warn)
+            gathered = gather(
+                plan, document.read_bytes(), self.root, self.options, Path(folder), warn, self._applied_commit(fields)
+            )
             files = {"plan_json": document, "plan_file": plan, "files": gathered.files, "origin": gathered.origin}
             return self.client.upload("/plans", fields | {"root": gathered.root}, files)
+
+    def _applied_commit(self, fields: Labels) -> str | None:
+        if fields.get("speculative") == "true":
+            return None
+        try:
+            return str(self.client.get("/applied-commit", stack=fields["stack"])["commit"])
+        except Refused:
+            return ""  # An older server, or a refusal that the upload will explain.

@@ -76,6 +76,17 @@ class PlanPage:
         return Provenance.of(self.plan.provenance)
 
     @property
+    def other_authors(self) -> str:
+        own = {self.plan.author.casefold(), self.plan.author_email.casefold(), self.plan.submitted_by.casefold()}
+        people = (author.removesuffix(">").partition("<") for author in self.provenance.authors)
+        others = (
+            name.strip() or email
+            for name, _, email in people
+            if not {name.strip().casefold(), email.casefold()} & own - {""}
+        )
+        return listed(list(dict.fromkeys(others)), 6)
+
+    @property
     def accounts(self) -> list[str]:
         return sorted(set(self.provenance.known_accounts.values()))
 
