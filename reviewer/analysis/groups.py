@@ -20,7 +20,7 @@ _MAX_CARD_VALUE = 300
 
 KIND_ORDER: tuple[FindingKind, ...] = get_args(FindingKind)
 _ACTION_ORDER: tuple[Action, ...] = ("unknown", "delete", "replace", "forget", "update", "create", "no-op", "read")
-_RANKED_WITH_DESTROYS = {"outage", "lockout", "protection_lowered", "access_widened"}
+RANKED_WITH_DESTROYS = {"outage", "lockout", "protection_lowered", "access_widened"}
 
 
 class _Pile(Struct):
@@ -33,7 +33,7 @@ class _Pile(Struct):
         change = self.changes[0]
         if change.action == "unknown" or "data_loss" in self.kinds:
             tier = 0
-        elif _RANKED_WITH_DESTROYS.intersection(self.kinds):
+        elif RANKED_WITH_DESTROYS.intersection(self.kinds):
             tier = 1
         else:
             tier = 2 if change.destructive else 3 if self.kinds else 4

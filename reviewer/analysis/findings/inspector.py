@@ -16,7 +16,7 @@ from reviewer.analysis.findings.resources import Resource, Surroundings
 from reviewer.analysis.findings.rules import Judge, paths_in
 from reviewer.analysis.findings.sentences import Wording, placeholders
 from reviewer.analysis.findings.values import holds_for, values_at
-from reviewer.analysis.groups import KIND_ORDER
+from reviewer.analysis.groups import KIND_ORDER, RANKED_WITH_DESTROYS
 from reviewer.analysis.marks import is_empty
 from reviewer.analysis.review import SEVERITIES, Change, DriftEntry, Finding, FindingKind, Node, Review, SourceInput
 from reviewer.planfile.document import ResourceChange
@@ -156,9 +156,16 @@ class Inspector:
             given = [f"{node.label} = {shortened(node.after, 60)}" for node in action.diff if node.after]
             message = f"Applying runs this {action.type} action{f' ({listed(given)})' if given else ''}."
             findings.append(Finding("runs_code", action.address, f"{message} {action.trigger}"))
-        findings.sort(key=lambda finding: (KIND_ORDER.index(finding.kind), SEVERITIES.index(finding.severity)))
+        findings.sort(key=_danger)
         review.findings = [finding for finding in findings if finding.id not in self._muted]
         review.muted = [replace(f, muted_because=self._muted[f.id]) for f in findings if f.id in self._muted]
+
+
+def _danger(finding: Finding) -> tuple[int, int, int]:
+    """Among outages, lock-outs, lowered protection and widened access, severity counts before the kind."""
+    place = KIND_ORDER.index(finding.kind)
+    tier = KIND_ORDER.index("outage") if finding.kind in RANKED_WITH_DESTROYS else place
+    return tier, SEVERITIES.index(finding.severity), place
 
 
 def _without_values(rule: Rule) -> str:
