@@ -176,7 +176,7 @@ def test_reactivating_an_approver_asks_first(site, page, admin, reviewer, ci):
     assert_accessible(page)
     screenshot(page, "confirm-quorum")
     assert Plan.objects.get().status == "pending"
-    button(page, "Make the change, and approve it").click()
+    button(page, "Make the change, and let it go on").click()
     expect(page.get_by_text("Reactivated reviewer.")).to_be_visible()
     assert Plan.objects.get().status == "queued"
 
