@@ -86,8 +86,8 @@ def test_an_auditor_finds_who_approved_destroying_a_database_and_prints_the_evid
         "terraform_data.orders_database − delete delete done As planned",
         "terraform_data.server ∓ replace delete done, create done As planned",
         "terraform_data.setting ~ update update done As planned",
-        "terraform_data.new_name → state only Nothing State only",
-        "terraform_data.handed_over ⊘ forget Nothing State only",
+        "terraform_data.new_name → state only move done As planned",
+        "terraform_data.handed_over ⊘ forget forget done As planned",
     }
     assert "1, or 2 for a destructive plan" in page.inner_text("main")
     look_at(page, "evidence")
