@@ -256,6 +256,7 @@ class SourceInput(Struct):
     mode: int
     content: bytes | None  # None outside module folders
     embedded: bool
+    withheld: str = ""  # why it has no content, if there is another reason
 
 
 class SourceFile(Struct, omit_defaults=True):

@@ -37,7 +37,7 @@ def redact_sources(sources: Iterable[SourceInput], scrubber: Scrubber) -> list[S
         if _NEVER_SHOWN.search(PurePosixPath(source.path).name):
             file.withheld = "Files of this kind hold secrets, so their contents are never shown."
         elif source.content is None:
-            file.withheld = "It is outside the module folders."
+            file.withheld = source.withheld or "It is outside the module folders."
         elif len(source.content) > min(MAX_FILE_BYTES, room):
             file.withheld = "It is too large to show."
         elif b"\0" in source.content:

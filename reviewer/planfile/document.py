@@ -23,6 +23,7 @@ decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 class Importing(Struct, gc=False):
     id: str | None = None
+    identity: Raw = NULL
 
 
 class ValueChange(Struct, gc=False):

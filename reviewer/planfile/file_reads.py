@@ -33,6 +33,20 @@ def listed_by_fileset(source: Source, document: PlanDocument) -> set[str]:
     return {_glob(parts) for parts in _arguments(source, document, _FILESET) if "*" not in parts[0]}
 
 
+def contents_read_by(
+    source: Source, document: PlanDocument, expressions: list[tuple[str, Node]], paths: list[tuple[str, Node]]
+) -> set[str]:
+    """The same for the files whose text reaches these expressions, and those that `paths` name. Hashes are no text."""
+    evaluator = _Evaluator(source, document)
+    for module, expression in source.reached(expressions):
+        for called, arguments in map(call_of, descendants(expression, "function_call")):
+            paths = paths + [
+                (module, node) for node in arguments[:1] if called in ("file", "filebase64", "templatefile")
+            ]
+    found = {_glob((text,)) for module, node in paths for text in evaluator.texts(module, node)}
+    return found - {"*"}
+
+
 def _arguments(source: Source, document: PlanDocument, function: re.Pattern[bytes]) -> Iterator[tuple[str, ...]]:
     evaluator = _Evaluator(source, document)
     for module in source.folders:

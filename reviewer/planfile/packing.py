@@ -39,7 +39,8 @@ class Chosen:
     """For each name in the tar, the file or folder to read, or the target of the link."""
     named: list[Path]
     """What the configuration or the user names, beyond the modules' folders."""
-    ignored_by_git: list[str]
+    ignored_by_git: list[str] | None
+    """None outside a repository."""
     platform_marker: str | None
 
     def write(self, out: Path) -> None:
@@ -107,12 +108,11 @@ def choose_files(
     generated = {file for path in (needed if repository else [whole, *needed]) for file in chooser.walk(path)}
     generated = {file for file in generated if file in named or not file.name.endswith((".tfvars", ".tfvars.json"))}
     entries = chooser.entries(in_repository | generated, needed)
-    ignored = [
-        name
-        for name, source in sorted(entries.items())
-        if repository and isinstance(source, Path) and source.is_file()
-        if source not in in_repository and not source.is_relative_to(chooser.data)
-    ]
+    own = {name: path for name, path in sorted(entries.items()) if isinstance(path, Path) and path.is_file()}
+    own = {name: path for name, path in own.items() if not path.is_relative_to(chooser.data)}
+    ignored = (
+        [name for name, path in own.items() if path not in in_repository] if repository else _ignored_in_unit(root, own)
+    )
     marker = None
     if saved.single_platform_providers and this_platform() != USUAL_PLATFORM:
         marker = (root / PLATFORM_MARKER / this_platform()).relative_to(base).as_posix()
@@ -152,6 +152,18 @@ def _repository(root: Path) -> Path | None:
     if ".terragrunt-cache" in root.parts:
         return None
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+
+
+def _ignored_in_unit(root: Path, files: dict[str, Path]) -> list[str] | None:
+    """Terragrunt copies a unit's own files into its cache, those that git ignores too."""
+    if ".terragrunt-cache" not in root.parts:
+        return None
+    unit = Path(*root.parts[: root.parts.index(".terragrunt-cache")])
+    if (repository := _repository(unit)) is None:
+        return None
+    listed = _not_ignored(repository, repository, _Chooser(repository, unit, ()))
+    originals = {(path.name, path.stat().st_size) for path in listed if path.is_file()}
+    return [name for name, path in files.items() if (path.name, path.stat().st_size) not in originals]
 
 
 def _default_base(root: Path, modules: list[Path], repository: Path | None) -> Path:

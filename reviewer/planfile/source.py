@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from reviewer.planfile.saved import SavedPlan
 _INSTANCE_KEY = re.compile(r'\[(?:\d+|"(?:[^"\\]|\\.)*")\]')
 _PATH_STEP = re.compile(r'"((?:[^"\\]|\\.)*)"|([\w-]+)')
 _OVERRIDE = re.compile(r"(^|[/_])override\.")
-_NOT_OBJECTS = ("count", "each", "path", "self", "terraform", "tofu", "ephemeral")
 
 
 class Use(NamedTuple):
@@ -87,19 +86,24 @@ class Source:
             found = [(child, self.arguments(child, *header).get("value")) for header in outputs]
         return [(key, node) for key, node in found if node]
 
-    def uses(self, module: str, expression: Node) -> Iterator[Use]:
-        """The resources and data sources that an expression reads, directly or through other expressions."""
-        waiting, seen = [(module, expression)], set()
+    def reached(self, expressions: Iterable[tuple[str, Node]]) -> Iterator[tuple[str, Node]]:
+        """List these expressions, each with its module, and all that they take in through `definitions`."""
+        waiting, seen = list(expressions), set()
         while waiting:
             module, expression = waiting.pop()
+            yield module, expression
             for names in {reference.names for reference in references(expression)}:
-                if (module, names) in seen or names[0] in _NOT_OBJECTS:
-                    continue
-                seen.add((module, names))
+                if (module, names) not in seen:
+                    seen.add((module, names))
+                    waiting += self.definitions(module, names)
+
+    def uses(self, module: str, expression: Node) -> Iterator[Use]:
+        """List the resources and data sources that an expression reads, directly or through other expressions."""
+        for key, node in self.reached([(module, expression)]):
+            for names in {reference.names for reference in references(node)}:
                 header = names[:3] if names[0] == "data" else ("resource", *names[:2])
-                if header in self.blocks(module):
-                    yield Use(module, header, "".join(names[3 if names[0] == "data" else 2 :][:1]))
-                waiting += self.definitions(module, names)
+                if header in self.blocks(key):
+                    yield Use(key, header, "".join(names[3 if names[0] == "data" else 2 :][:1]))
 
     def ignored_changes(self, module: str, resource_type: str, name: str) -> list[tuple[str, ...]]:
         """The attribute paths that a resource lists under `ignore_changes`. `all` lists none."""

@@ -24,7 +24,7 @@ def labelled_author(plan: Plan) -> str:
 
 
 def effect_of(analysis: Analysis) -> str:
-    """Hash the changes and the modules' files, by which a plan for a commit that left the stack alone is known."""
+    """Hash the changes, outputs and modules' files, which a commit that left the stack alone leaves as they were."""
     files = [
         (each.path, each.sha256)
         for each in analysis.source

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import IntegrityError, transaction
 from django.utils import timezone
-from msgspec.structs import replace
 
 from reviewer.accounts.principal import Principal
 from reviewer.analysis.analyze import Analysis
@@ -23,6 +22,7 @@ from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.outdated import note_serial
 from reviewer.plans.pins import check_pin, pin, pin_accounts
 from reviewer.plans.provenance import Provenance, read_provenance
+from reviewer.plans.sameness import hash_parts
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
 from reviewer.refusals import Conflict
@@ -154,13 +154,17 @@ def _describe(upload: Upload, contents: Contents, analysis: Analysis, by: Princi
         # These decide who may approve and what may be applied, so a secret that happens to equal one must not alter it.
         **{name: getattr(upload, name).strip() for name in LABEL_LIMITS if name != "title"},
     )
+    provenance = (
+        read_provenance(saved, contents.document, contents.origin, analysis.scrubber) if saved else Provenance()
+    )
+    provenance.upload_digest, provenance.files_hidden = contents.digest_without_origin, True
+    provenance.parts = hash_parts(contents, analysis.scrubber)
+    plan.provenance = msgspec.to_builtins(provenance)
     if saved and upload.plan_file:
         plan.plan_file_hash = file_hash(upload.plan_file)
         plan.engine, plan.mode = engine_of(saved, contents.document), saved.mode
         plan.targets, plan.excludes = list(map(clean, saved.targets)), list(map(clean, saved.excludes))
         plan.supersedes = not upload.speculative and policy.allows_branch(plan.branch)
-        provenance = read_provenance(saved, contents.document, contents.origin, analysis.scrubber)
-        plan.provenance = msgspec.to_builtins(replace(provenance, upload_digest=contents.digest_without_origin))
         if plan.appliable:
             unproven = _unproven(upload.stack, list(map(clean, warnings(saved, contents.document, contents.files))))
             plan.warnings = [*unproven, *map(clean, sign_in_warnings(saved, contents.document))]

@@ -31,6 +31,10 @@ class Provenance(Struct, omit_defaults=True):
     """See `authorship.py`."""
     authors_complete: bool = True
     effect: str = ""
+    parts: dict[str, str] = {}
+    """See `sameness.py`."""
+    files_hidden: bool = False
+    """Whether the stored source has been through `hidden_files.py`."""
     ancestors: list[str] = []
     committed_at: int = 0
     rolls_back: int | None = None

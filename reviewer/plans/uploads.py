@@ -15,6 +15,7 @@ from reviewer.planfile.digest import digest
 from reviewer.planfile.document import PlanDocument, check_size, read_plan
 from reviewer.planfile.origin import Origin, read_origin
 from reviewer.planfile.saved import SavedPlan, read_saved_plan
+from reviewer.plans.hidden_files import hidden_files, is_ignore_file
 from reviewer.refusals import Invalid
 from reviewer.stacks.names import check_name
 from reviewer.typed_text import LABEL_LIMITS
@@ -66,7 +67,8 @@ def read_upload(upload: Upload) -> Contents:
         saved = read_saved_plan(upload.plan_file)
         check_agrees(saved, document)
         if upload.files:
-            files = read_bundle(upload.files, contents_of=in_modules(root, saved))
+            shown = in_modules(root, saved)
+            files = read_bundle(upload.files, contents_of=lambda path: shown(path) or is_ignore_file(path))
     hashed = upload.stack, root, upload.plan_json, upload.plan_file, files
     plain = digest(*hashed)
     whole = digest(*hashed, upload.origin) if upload.origin else plain
@@ -77,8 +79,7 @@ def analyse(contents: Contents, muted: dict[str, str] | None = None) -> Analysis
     saved = contents.saved
     return analyze(
         contents.document,
-        # Keyed, so that a fingerprint in the database cannot be used to guess a secret.
-        fingerprint_key=salted_hmac("reviewer.fingerprints", "", algorithm="sha256").digest(),
+        fingerprint_key=fingerprint_key(),
         extra_secrets=saved.backend.credentials if saved else (),
         sources=_sources(contents),
         mode=saved.mode if saved else None,
@@ -86,9 +87,19 @@ def analyse(contents: Contents, muted: dict[str, str] | None = None) -> Analysis
     )
 
 
+def fingerprint_key() -> bytes:
+    """Fingerprints are keyed, so that one in the database cannot be used to guess a secret."""
+    return salted_hmac("reviewer.fingerprints", "", algorithm="sha256").digest()
+
+
 def _sources(contents: Contents) -> list[SourceInput]:
+    files, saved = contents.files or [], contents.saved
+    hidden = hidden_files(contents.root, files, saved, contents.document, contents.origin) if saved else {}
     sent = {
-        each.path: SourceInput(each.path, each.sha256, each.mode, each.content, False) for each in contents.files or ()
+        each.path: SourceInput(each.path, each.sha256, each.mode, None, False, hidden[each.path])
+        if each.path in hidden
+        else SourceInput(each.path, each.sha256, each.mode, each.content, False)
+        for each in files
     }
     # The embedded configuration is what runs, whatever copy of it was sent.
     for name, text in contents.saved.sources.items() if contents.saved else ():

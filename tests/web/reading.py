@@ -11,6 +11,7 @@ class Html(HTMLParser):
     def __init__(self, response):
         super().__init__()
         assert response.status_code == 200, response.status_code
+        self.response = response
         self.source = response.content.decode()
         self.elements, self._texts = [], []
         self.feed(self.source)

@@ -1,14 +1,23 @@
 """Reading a plan: size, search, comparison, source, progress and live news."""
 
+import os
+import subprocess
+import time
+import zlib
+from contextlib import nullcontext
+from dataclasses import replace
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from django.utils import timezone
 
 from reviewer.applies.models import Apply, LogLine, ResourceResult
+from reviewer.engine.submission import FileOptions, gather
 from reviewer.plans import artifacts, decisions
+from reviewer.plans.decisions import reject
 from reviewer.plans.intake import submit
-from reviewer.plans.models import Artifact, Plan
+from reviewer.plans.models import Artifact, Plan, StoredReview
 from reviewer.plans.statuses import Status
 from reviewer.stacks.models import Stack
 from tests.engines import Project
@@ -106,6 +115,84 @@ def test_a_plan_is_compared_with_the_one_it_superseded(ci, reviewer):
     elsewhere = submit_json(ci, stack="dev/app")
     for tab in ("compare", "source"):
         assert visitor.client.get(f"/plans/{new.pk}/{tab}/?with={elsewhere.pk}").status_code == 404
+
+
+def test_the_comparison_is_with_the_last_decided_plan_and_marks_the_lines_that_differ(ci, reviewer):
+    def edit(size):
+        return change("t.app", before={"name": "a", "size": 1, "zone": 1}, after={"name": "b", "size": size, "zone": 2})
+
+    def imported(name):
+        entry = change("t.found", ["no-op"], {"a": 1}, {"a": 1})
+        return entry | {"change": entry["change"] | {"importing": {"id": name}}}
+
+    rejected = submit_json(ci, plan_json(edit(9), imported("i-one")))
+    reject(rejected, by=reviewer, comment="Nine is too many.")
+    submit_json(ci)
+    new = submit_json(ci, plan_json(edit(3), imported("i-other")))
+    visitor = Visitor(reviewer)
+
+    page = visitor.open(f"/plans/{new.pk}/compare/")
+
+    assert (f"Since #{rejected.pk}" in page.text, "Nine is too many." in page.text) == (True, True)
+    marked = [
+        [line.text for line in card["lines"] if line and line.op != "same"] for card in page.response.context["cards"]
+    ]
+    assert sorted(marked) == [["import id: i-one", "import id: i-other"], ["~ size: 1 → 9", "~ size: 1 → 3"]]
+    assert "i-other" in visitor.open(new.get_absolute_url()).text
+
+
+def test_plans_are_the_same_only_if_all_that_an_apply_does_is(ci, reviewer, tmp_path):
+    main = """
+        variable "word" { sensitive = true }
+        variable "url" { default = "a" }
+        output "url" { value = var.url }
+        resource "terraform_data" "app" {
+          provisioner "local-exec" { command = "echo ${var.word}" }
+        }
+    """
+    project = Project("terraform", tmp_path, {"main.tf": main})
+
+    def planned(*arguments):
+        return submit(upload_of(project, project.plan("-var=word=CANARY-one", *arguments), title="Again"), by=ci)[0]
+
+    def compared(plan):
+        return Visitor(reviewer).open(f"/plans/{plan.pk}/compare/?with={first.pk}").text
+
+    first = planned()
+    text = compared(planned("-var=word=CANARY-two", "-var=url=b"))
+    assert "may not do the same" in text
+    assert all(part in text for part in ("the variable word", "the output url")) and "CANARY" not in text
+    time.sleep(1)
+    assert "Both plans would do the same" in compared(planned())
+    project.write({"main.tf": main.replace("echo", "rm")})
+    assert "main.tf" in compared(planned()).partition("may not do the same")[2]
+
+
+@pytest.mark.parametrize("stored_by", ["the present client", "an older client", "0.1.0"])
+def test_ignored_files_and_files_read_into_secrets_are_shown_by_name_and_hash_only(ci, auditor, tmp_path, stored_by):
+    main = """
+        locals { settings = yamldecode(file("${path.module}/settings.yaml")) }
+        resource "terraform_data" "app" { input = [sensitive(local.settings.user), filemd5("public.txt")] }
+    """
+    files = {"main.tf": main, "../.gitignore": "local/\n*.plain\n.terraform*\n", "public.txt": "readable"}
+    files |= {"local/cluster": "CANARY-1", "values.plain": "CANARY-2", ".terraform/modules/far/text.tpl": "downloaded"}
+    project = Project("terraform", tmp_path, files | {"settings.yaml": "user: me\nother: UNMARKED"}, root="infra")
+    subprocess.run(["git", "init", "-q"], cwd=project.repo, check=True)
+    upload = upload_of(project, project.plan())
+    if stored_by == "the present client":
+        with mock.patch.dict(os.environ, project.env):
+            sent = gather(upload.plan_file, upload.plan_json.read_bytes(), project.root, FileOptions(), tmp_path, print)
+        upload = replace(upload, files=sent.files, origin=sent.origin)
+    with mock.patch("reviewer.plans.uploads.hidden_files", return_value={}) if stored_by == "0.1.0" else nullcontext():
+        plan, _ = submit(upload, by=ci)
+    if stored_by == "0.1.0":
+        Plan.objects.update(provenance={})
+
+    text = Visitor(auditor).open(f"/plans/{plan.pk}/source/").text
+
+    assert all(part in text for part in ("infra/local/cluster", "Git ignores it", "readable", "downloaded"))
+    assert b"CANARY" not in text.encode() + zlib.decompress(StoredReview.objects.get().source)
+    assert stored_by == "0.1.0" or "UNMARKED" not in text
 
 
 def test_source_is_a_diff_against_the_last_applied_plan_with_new_providers_called_out(ci, reviewer, tmp_path):

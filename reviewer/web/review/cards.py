@@ -7,7 +7,7 @@ from itertools import accumulate, takewhile, zip_longest
 from typing import Any
 
 from reviewer.analysis.dependents import count_shown
-from reviewer.analysis.review import DriftEntry, Finding, Group, ModuleCounts, Review
+from reviewer.analysis.review import Change, DriftEntry, Finding, Group, ModuleCounts, Review
 from reviewer.analysis.rows import Row, leaves, rows, sections
 from reviewer.plans.models import Plan
 from reviewer.plans.reviews import change_of, drift_of
@@ -18,6 +18,7 @@ MOST_ROWS = 24
 MOST_CHARACTERS = 4_000
 MOST_FINDINGS = 3
 MOST_MODULES = 8
+MOST_IMPORTS = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ def cards(plan_page: PlanPage, start: int) -> Iterator[dict[str, Any]]:
         }
 
 
+def _imports(plan: Plan, number: int) -> list[Change]:
+    """The card's first few members that are imported by an id."""
+    members = map(change_of, plan.changes.filter(group=number).order_by("position")[:MOST_IMPORTS])
+    return [change for change in members if change.import_id]
+
+
 def _card(
     plan: Plan, number: int, group: Group, findings: list[Finding], drift: dict[str, DriftEntry]
 ) -> dict[str, Any]:
@@ -70,6 +77,7 @@ def _card(
     return {
         "group": group,
         "key": group.members[0],
+        "imports": _imports(plan, number) if "import" in group.label else [],
         "remarks": said[:MOST_FINDINGS],
         "unsaid": sum(remark.others + 1 for remark in said[MOST_FINDINGS:]),
         "undone": undone[:4],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Max
+from django.db.models import Max, Q
 from django.http import HttpRequest, HttpResponse
 from django.utils.datastructures import MultiValueDict
 
@@ -121,7 +121,14 @@ class PlanPage:
 
     @cached_property
     def earlier(self) -> Plan | None:
-        """The plan that this one took the place of."""
+        """The last plan since an apply that a person decided on, or else the plan that this one took the place of."""
+        before = self.plan.stack.plans.filter(pk__lt=self.plan.pk)
+        own_previews = Q(pull_request=self.plan.pull_request) if self.plan.speculative else Q(speculative=False)
+        decided = (
+            before.filter(own_previews, decisions__withdrawn_at=None, decisions__isnull=False).order_by("-pk").first()
+        )
+        if decided and not before.filter(pk__gte=decided.pk, status=Status.APPLIED).exists():
+            return decided
         if superseded := self.plan.superseded.order_by("speculative", "-pk").first():
             return superseded
         previous = self.plan.stack.plans.filter(pk__lt=self.plan.pk, speculative=False).order_by("-pk").first()

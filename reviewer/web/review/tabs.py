@@ -6,16 +6,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_safe
 
-from reviewer.analysis.compare import compare_fingerprints
+from reviewer.analysis.compare import SourceLine
+from reviewer.analysis.review import Change
 from reviewer.analysis.rows import rows
 from reviewer.audit.models import Event
-from reviewer.plans.models import Plan
-from reviewer.plans.reviews import drift_of
+from reviewer.plans.decisions import keys_to_acknowledge
+from reviewer.plans.models import Plan, Verdict
+from reviewer.plans.reviews import change_of, drift_of
+from reviewer.plans.sameness import differences, lines_that_differ
 from reviewer.web.paging import number_in, render_batch, window
 from reviewer.web.review.plan_page import PlanPage
 
 EVENTS = 100
 MOST_CHECKS = 100
+LINES_ON_A_CARD = 40
 
 
 @require_safe
@@ -57,22 +61,23 @@ def compare_tab(request: HttpRequest, plan_id: int) -> HttpResponse:
     other = other_plan(plan_page) or plan_page.earlier
     if other is None:
         return plan_page.render("compare")
-    old, new = (
-        {
-            row.key: row
-            for row in plan.changes.order_by("position").values_list(
-                "key", "action", "destructive", "fingerprint", named=True
-            )
-        }
-        for plan in (other, plan_page.plan)
+    plan, found = plan_page.plan, differences(other, plan_page.plan)
+    destructive = set(keys_to_acknowledge(plan))
+    keys = sorted(
+        (*found.changes.added, *found.changes.altered, *found.changes.removed), key=lambda key: key not in destructive
     )
-    found = compare_fingerprints(*({key: row.fingerprint for key, row in side.items()} for side in (old, new)))
-    differences = [
-        {"key": key, "old": old.get(key), "new": new.get(key)} for key in (*found.added, *found.altered, *found.removed)
+    shown, following = window(request, keys, 50)
+    old, new = ({row.key: change_of(row) for row in each.changes.filter(key__in=shown)} for each in (other, plan))
+    cards = [
+        {"key": key, "old": old.get(key), "new": new.get(key), "lines": _lines(old.get(key), new.get(key))}
+        for key in shown
     ]
-    differences.sort(key=lambda each: not (each["key"] in new and new[each["key"]].destructive))
-    shown, following = window(request, differences, 50)
-    return plan_page.render("compare", other=other, comparison=found, differences=shown, following=following)
+    rejection = other.decisions.filter(verdict=Verdict.REJECT).select_related("user").first()
+    return plan_page.render("compare", other=other, found=found, cards=cards, following=following, rejection=rejection)
+
+
+def _lines(old: Change | None, new: Change | None) -> list[SourceLine | None]:
+    return lines_that_differ(old, new)[:LINES_ON_A_CARD] if old and new else []
 
 
 def other_plan(plan_page: PlanPage) -> Plan | None:
