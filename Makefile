@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 tools = $(foreach group,$(1),.tools/$(group)/installed)
 TEST_TOOLS := .venv/dev $(call tools,engines providers services checkers)
 
-.PHONY: install demo test test-postgres test-aws test-schemas faults lint bench screenshots
+.PHONY: install demo test test-all test-slow test-postgres test-aws test-schemas faults lint bench screenshots
 .PRECIOUS: .tools/%/installed
 
 install: .venv/installed
@@ -21,8 +21,15 @@ demo: .venv/installed
 	@command -v terraform >/dev/null || command -v tofu >/dev/null || $(MAKE) $(call tools,engines)
 	$(BIN)/reviewer demo $(ARGS)
 
+# The everyday tests, with a few real applies and one journey in a browser.
 test: $(TEST_TOOLS)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m "not (slow or aws or schemas)" $(ARGS)
+
+# All that `test` leaves out.
+test-all: test-slow test-postgres test-aws test-schemas faults
+
+test-slow: $(TEST_TOOLS)
+	$(PYTEST) -m "slow and not (aws or schemas)" $(ARGS)
 
 # Every test that uses Django's database, again on PostgreSQL.
 test-postgres: $(TEST_TOOLS)

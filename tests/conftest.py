@@ -11,6 +11,9 @@ from tests.installation import PASSWORD
 
 pytest_plugins = ["tests.append_only"]
 
+# A browser, an installation in its own processes, or a run of each engine.
+SLOW_FIXTURES = {"browser", "site", "engine"}
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -20,6 +23,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker("database")
+        if SLOW_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("everyday"):
+            item.add_marker("slow")
 
 
 def person(name, role):

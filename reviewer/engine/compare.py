@@ -8,8 +8,8 @@ import msgspec
 
 from reviewer.analysis.changes import without_keys
 from reviewer.analysis.configuration import resource_blocks, section
-from reviewer.analysis.diff import parse_embedded
 from reviewer.analysis.drift import unordered
+from reviewer.analysis.embedded import parse_embedded
 from reviewer.analysis.marks import PENDING, Secret, canonical, masks_of, revealed
 from reviewer.engine.change_pair import IN_PLACE, ChangePair, Found, overlap
 from reviewer.engine.ignoring import Path, ignored_because, lives_in_the_checkout

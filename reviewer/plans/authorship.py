@@ -58,7 +58,7 @@ def applied_commit(stack: Stack, policy: Policy) -> str:
 
 
 def _own(plan: Plan) -> list[str]:
-    return list(filter(None, [labelled_author(plan), plan.submitter and plan.submitter.username]))
+    return list(filter(None, [labelled_author(plan), plan.submitter.username if plan.submitter else ""]))
 
 
 def _deployments(stack: Stack, policy: Policy) -> Iterator[Plan]:

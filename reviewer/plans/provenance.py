@@ -53,7 +53,7 @@ def read_provenance(saved: SavedPlan, document: PlanDocument, origin: Origin, sc
     source = Source(saved)
     configs = accounts.in_a_cloud(provider_configs(saved, document, source))
     known = origin.accounts | accounts.named_by_plan(saved, configs)
-    found = {}
+    found: dict[str, str] = {}
     for config in configs:
         found |= {name: each for name, each in known.items() if accounts.config_name(name) == config.name} or {
             config.name: ""
