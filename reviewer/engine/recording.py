@@ -13,11 +13,11 @@ import msgspec
 from reviewer.planfile import accounts
 from reviewer.planfile.appliable import recoverable_variables
 from reviewer.planfile.backend_environment import naming_the_state
+from reviewer.planfile.chosen_files import Chosen
 from reviewer.planfile.document import PlanDocument
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.hcl import descendants, text_of
 from reviewer.planfile.origin import Origin
-from reviewer.planfile.packing import Chosen
 from reviewer.planfile.provider_configs import ProviderConfig, provider_configs
 from reviewer.planfile.saved import SOURCE_SUFFIXES, SavedPlan, read_saved_plan, read_states
 from reviewer.planfile.source import Source, module_key

@@ -3,7 +3,6 @@
 The apply needs none of this: it takes those values from the saved plan.
 """
 
-import base64
 import posixpath
 import re
 from collections import defaultdict
@@ -14,7 +13,8 @@ from typing import Any
 import msgspec
 from tree_sitter import Node
 
-from reviewer.engine.supplied import Reading, Supplied
+from reviewer.engine import replay_source as hcl
+from reviewer.engine.supplied import Reading
 from reviewer.planfile.hcl import call_of, descendants, references, text_of
 from reviewer.planfile.source import Source
 
@@ -62,7 +62,7 @@ class Replay:
     def plan_time(self, timestamp: str) -> None:
         for module in self.source.folders:
             for name in self._naming(module, "plantimestamp", json_too=True):
-                self.add(module, f"locals {{\n  reviewer_planned_at = {_literal(timestamp)}\n}}\n")
+                self.add(module, hcl.local("reviewer_planned_at", hcl.literal(timestamp)))
                 if name.endswith(".json"):
                     spans = [call.span() for call in re.finditer(rb"plantimestamp\(\)", self.source.files[name])]
                 else:
@@ -72,28 +72,14 @@ class Replay:
 
     def _program(self, module: str, kind: str, name: str, readings: list[Reading]) -> None:
         """Print the planned result in place of running the program, unless it is now asked something else."""
-        given = {key: f"(\n{text_of(node)}\n)" for key, node in self._arguments(module, kind, name).items()}
         files = [self._result_file(reading.instance.values.get("result")) for reading in readings]
         if len(set(files)) == 1 and not any(self._reads_objects(each.module, kind, name) for each in readings):
-            arguments = f'program = ["cat", {_literal(files[0])}]\nworking_dir = null'
-        else:
-            table = [
-                {"question": _question(each.instance.values, each.instance.index_key), "file": file}
-                for each, file in zip(readings, files, strict=True)
-            ]
-            results = f"local.reviewer_results_{name}"
-            by_question = f"{{ for each in {_literal(table)} : jsonencode(each.question) => each.file... }}"
-            self.add(module, f"locals {{\n  {results.removeprefix('local.')} = {by_question}\n}}\n")
-            query = given.get("query", "{}")
-            question = (
-                f"jsonencode([[for part in {given.get('program', '[]')} : tostring(part) if part != null], "
-                f"try({{ for key, value in {query} : key => tostring(value) if value != null }}, {{}}), "
-                f"{'count.index' if 'count' in given else 'each.key' if 'for_each' in given else 'null'}])"
-            )
-            file = f'{results}[replace({question}, {_literal(self.own_prefix or chr(0))}, "")][0]'
-            arguments = f'program = try(["cat", {file}], {given.get("program", "[]")})\n'
-            arguments += f"working_dir = can({file}) ? null : {given.get('working_dir', 'null')}"
-        self.add(module, f'data "external" "{name}" {{\n{arguments}\n}}\n', OVERRIDE)
+            self.add(module, hcl.program_printing(name, files[0]), OVERRIDE)
+            return
+        results = f"reviewer_results_{name}"
+        given = {key: f"(\n{text_of(node)}\n)" for key, node in self._arguments(module, kind, name).items()}
+        self.add(module, hcl.table(results, list(zip(map(hcl.question, readings), files, strict=True))))
+        self.add(module, hcl.program_looked_up(name, results, given, self.own_prefix), OVERRIDE)
 
     def _result_file(self, result: Any) -> str:
         content = msgspec.json.encode(result or {})
@@ -113,66 +99,26 @@ class Replay:
     def _attributes(self, module: str, kind: str, name: str, readings: list[Reading]) -> None:
         """Let the data source be read, and point every use of it at a copy that has the planned attributes."""
         local, address = f"reviewer_{kind}_{name}", f"data.{kind}.{name}"
-        used = False
-        for file in self._naming(module, address):
-            for reference in references(self.source.parsed(file).node):
-                names, nodes = reference.names, reference.nodes
-                wanted = len(names) == 3 or (
-                    names[3:4] and any(names[3] in each.supplied.attributes for each in readings)
-                )
-                if names[:3] == ("data", kind, name) and wanted and not _is_ordering(nodes[0]):
-                    self._replaced[file].add((nodes[0].start_byte, nodes[2].end_byte, f"local.{local}"))
-                    used = True
-        if not used:
-            return
-        supplied, arguments = readings[0].supplied, self._arguments(module, kind, name)
-        key = "key" if {"count", "for_each"} & arguments.keys() else "null"
-        table = [
-            {
-                "within": [each.instance.index_key, *supplied.place(each.instance)],
-                "values": _values(each.instance.values, supplied),
-            }
-            for each in readings
+        # The whole data source, or one of the attributes.
+        wanted = {("data", kind, name), *(("data", kind, name, each) for each in readings[0].supplied.attributes)}
+        uses = [
+            (file, reference.nodes)
+            for file in self._naming(module, address)
+            for reference in references(self.source.parsed(file).node)
+            if reference.names[:4] in wanted and not _is_ordering(reference.nodes[0])
         ]
-        within = ", ".join([key, *(f"try(read.{attribute}, null)" for attribute in supplied.within)])
-        planned = f"local.{local}_planned[jsonencode([{within}])][0]"
-        secret = set().union(*(each.instance.sensitive_names() for each in readings))
-        copy = "merge(read, {" + ", ".join(
-            f"{attribute} = try({'sensitive' * (attribute in secret)}({planned}.{attribute}), read.{attribute})"
-            for attribute in table[0]["values"]
-        ) + "})"  # fmt: skip
-        if "for_each" in arguments:
-            value = f"{{ for key, read in {address} : key => {copy} }}"
-        else:
-            value = (
-                f"[for key, read in {address} : {copy}]"
-                if "count" in arguments
-                else f"[for read in [{address}] : {copy}][0]"
-            )
-        by_place = f"{{ for each in {_literal(table)} : jsonencode(each.within) => each.values... }}"
-        self.add(module, f"locals {{\n  {local}_planned = {by_place}\n  {local} = {value}\n}}\n")
+        for file, nodes in uses:
+            self._replaced[file].add((nodes[0].start_byte, nodes[2].end_byte, f"local.{local}"))
+        if uses:
+            repeated_by = "".join({"count", "for_each"} & self._arguments(module, kind, name).keys())
+            self.add(module, hcl.copy_as_planned(local, address, repeated_by, readings))
 
     def _naming(self, module: str, text: str, *, json_too: bool = False) -> list[str]:
         names = (name for name in self.source.files_of(module) if json_too or not name.endswith(".json"))
         return [name for name in names if text.encode() in self.source.files[name]]
 
 
-def _values(attributes: dict[str, Any], supplied: Supplied) -> dict[str, Any]:
-    return {name: attributes[name] for name in supplied.attributes if name in attributes}
-
-
-def _question(values: dict[str, Any], key: int | str | None) -> list[Any]:
-    program = [part for part in values.get("program") or () if part is not None]
-    return [program, {name: value for name, value in (values.get("query") or {}).items() if value is not None}, key]
-
-
 def _is_ordering(node: Node | None) -> bool:
     while node and node.type != "attribute":
         node = node.parent
     return bool(node and text_of(node.named_children[0]) in _ORDERING)
-
-
-def _literal(value: Any) -> str:
-    """An expression for a value, in a form that no character of it can break out of."""
-    encoded = base64.b64encode(msgspec.json.Encoder(decimal_format="number").encode(value)).decode()
-    return f'jsondecode(base64decode("{encoded}"))'

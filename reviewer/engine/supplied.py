@@ -34,7 +34,9 @@ _HASHES = [f"output_{name}" for name in ("md5", "sha", "sha256", "sha512", "base
 SUPPLIED = {
     "external": Supplied(("result",), ("program", "query")),
     # The archive itself was sent, and is checked against its planned hash.
-    "archive_file": Supplied(("id", "output_size", *_HASHES), ("output_path", "source", "source_content")),
+    "archive_file": Supplied(
+        ("id", "output_size", *_HASHES), ("output_path", "source", "source_content", "source_dir", "source_file")
+    ),
     "aws_caller_identity": Supplied(("arn", "user_id"), ("account_id",)),
     "aws_eks_cluster_auth": Supplied(("token",), ("name",)),
     "aws_ecr_authorization_token": Supplied(("authorization_token", "password", "expires_at"), ("proxy_endpoint",)),

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from reviewer.engine.sandbox import Sandbox
 from reviewer.planfile.bundle import Unpacked, unpack
 from reviewer.planfile.errors import PlanFileError
-from reviewer.planfile.packing import AUTO_LOADED_VARIABLES
+from reviewer.planfile.named_paths import AUTO_LOADED_VARIABLES
 from reviewer.planfile.saved import LOCK_FILE, SOURCE_SUFFIXES, Archive, SavedPlan
 
 OVERRIDE = "zz_reviewer_override.tf.json"

@@ -108,6 +108,8 @@ class _Evaluator:
     def _referenced(self, module: str, names: tuple[str, ...], depth: int) -> list[str]:
         if names[0] == "path":
             return [self.source.folders[module] if names[1] == "module" else "."]
+        if names[1] == "workspace" and names[0] in ("terraform", "tofu"):
+            return [self.source.workspace]
         if names[0] == "var" and not module:
             value = self.variables.get(names[1])
             return [value] if isinstance(value, str) else _UNKNOWN

@@ -34,7 +34,7 @@ class Source:
     """Modules are named by their keys. Each is parsed when it is first asked about."""
 
     def __init__(self, saved: SavedPlan) -> None:
-        self.files = saved.sources
+        self.files, self.workspace = saved.sources, saved.backend.workspace
         self.folders = {module.key: module.dir for module in saved.modules}
         self._parsed: dict[str, Block] = {}
         self._blocks: dict[str, dict[tuple[str, ...], list[Block]]] = {}

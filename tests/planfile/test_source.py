@@ -25,13 +25,19 @@ DOCUMENT = read_plan(b'{"planned_values": {}, "variables": {"env": {"value": "pr
 
 def source(root, child="", name="main.tf"):
     files = {name: root.encode(), "../child/main.tf": child.encode()}
-    return Source(SimpleNamespace(sources=files, modules=[Module("", "."), Module("child", "../child")]))
+    return Source(
+        SimpleNamespace(
+            sources=files,
+            backend=read_backend("http", "qa", {}),
+            modules=[Module("", "."), Module("child", "../child")],
+        )
+    )
 
 
 @pytest.mark.parametrize(
     ("expression", "patterns"),
     [
-        ('file("../a.txt")', {"../a.txt"}),
+        ('file("../${terraform.workspace}.txt")', {"../qa.txt"}),
         ('filesha256("${path.module}/../${var.env}/${each.key}.zip")', {"../prod/*.zip"}),
         ('templatefile(format("%s/%d.tpl", local.up, 3), { a = file("b") })', {"../up/*.tpl", "b"}),
         ('fileset(abspath(local.up), "**/*.{js,css}")', {"../up/*.*"}),
