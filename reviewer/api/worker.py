@@ -14,7 +14,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from reviewer.api.root import explain
-from reviewer.applies.attempts import DatabaseServer
+from reviewer.applies.attempts import DatabaseServer, needs_database
 from reviewer.applies.tokens import authenticate_worker
 from reviewer.engine.results import Stop
 from reviewer.plans.cleartext import cleartext_path
@@ -56,6 +56,7 @@ def answer(request: HttpRequest, call: str) -> HttpResponseBase:
         return explain(request, error)
 
 
+@needs_database()
 def _server_for(request: HttpRequest) -> DatabaseServer:
     token = authenticate_worker(request.headers.get("Authorization", "").removeprefix("Bearer ").strip())
     name = request.GET.get("worker", "")

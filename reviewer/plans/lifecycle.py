@@ -4,7 +4,6 @@ Every change takes the same order: authorize, lock, move.
 """
 
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -47,7 +46,8 @@ def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) ->
     elif to == Status.PENDING:
         announce(plan, "review_needed", "needs review again")
     if final or was == Status.APPLYING:
-        transaction.on_commit(partial(advance_related, plan.stack), robust=True)
+        # If this fails, the sweep makes up for it. Django logs that by the callback's name, which a `partial` lacks.
+        transaction.on_commit(lambda: advance_related(plan.stack), robust=True)
 
 
 def release_stack(plan: Plan) -> None:

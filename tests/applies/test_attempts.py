@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, OperationalError, connection, transaction
 from django.utils import timezone
 
 from reviewer.accounts.models import User
@@ -187,6 +187,21 @@ def test_a_job_that_was_left_behind_goes_on_from_its_output_or_is_held_for_a_ret
 
     assert (server.resume(running), server.resume(checking)) == (10, None)
     assert (status(queued), status(other), other.needs_retry) == ("applying", "approved", True)
+
+
+def test_a_result_is_answered_even_if_the_database_goes_right_after_its_commit(
+    queued, monkeypatch, django_capture_on_commit_callbacks
+):
+    def gone(*args):
+        raise OperationalError("The server closed the connection.")
+
+    job = launched(queued)
+    monkeypatch.setattr("reviewer.plans.lifecycle.related", gone)
+
+    with django_capture_on_commit_callbacks(execute=True):
+        SERVER.finish(job, APPLIED)
+
+    assert status(queued) == "applied"
 
 
 def test_the_heartbeat_passes_on_a_cancel(queued, server, admin):
