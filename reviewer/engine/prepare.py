@@ -117,6 +117,7 @@ class _Preparation:
         self.ephemeral = ephemeral_variables(self.saved, self.document)
         self.redactor = Redactor.for_plan(plan, self.saved, self.document)
         self.providers = list(provider_configs(self.saved, self.document, self.source))
+        self.cached = providers.CachedProviders(request.plugin_cache, self.saved, job.folder / "providers")
         self.tokens = frozen_tokens(self.providers, self.source, self.saved.state)
 
     def run(self) -> None:
@@ -126,9 +127,9 @@ class _Preparation:
         with self.check("Engine") as check:
             self.sandbox = self.find_engine(check)
         with self.check("Files") as check:
-            self.write_inputs()
+            lock_file = self.write_inputs()
             tree = Tree(self.sandbox, self.saved, request.files, self.base, self.root)
-            tree.install_for_init()
+            tree.install_for_init(lock_file)
             rehearsal = self.rehearsal(tree)
             check.detail = f"The plan's own source, and {counted(tree.file_count, 'approved file')}."
         with self.check("State") as check:
@@ -246,23 +247,25 @@ class _Preparation:
                 "changed. Allow it with `chmod o+x`, or move the jobs or engines folder, and retry.",
             )
 
-    def write_inputs(self) -> None:
+    def write_inputs(self) -> bytes:
+        """Write what the engine reads outside the tree. Returns the lock file for `init`."""
         self.sandbox.variables.write_bytes(recoverable_variables(self.saved, self.document))
         self.sandbox.backend.write_bytes(self.sandbox.backend_file(self.saved.backend.settings))
         self.sandbox.share_inputs()
         data = Path(tempfile.mkdtemp(dir=self.sandbox.private))
         (data / "modules").mkdir()
         (data / "modules" / "modules.json").write_bytes(msgspec.json.encode({"Modules": self.saved.modules}))
-        if self.request.plugin_cache:
-            providers.link_cached(self.request.plugin_cache, self.saved, data)
+        lock_file = self.cached.link_stand_ins(data)
         self.sandbox.hand_over(data, self.sandbox.data)
+        return lock_file
 
     def init(self) -> Finished:
         arguments = ["init", "-input=false", "-no-color", "-get=false"]
         arguments += [f"-backend-config={self.sandbox.backend}", f"-var-file={self.sandbox.variables}"]
         init = self.sandbox.run(arguments, self.tick)
         if self.request.plugin_cache and not init.status:
-            providers.keep_downloaded(self.request.plugin_cache, self.saved, self.sandbox)
+            providers.keep_installed(self.request.plugin_cache, self.saved, self.sandbox, self.cached)
+        self.cached.link_real()
         return init
 
     def check_json(self, check: Check, shown: Finished) -> None:

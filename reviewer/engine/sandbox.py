@@ -19,7 +19,7 @@ from msgspec import Struct
 from reviewer.engine import mounting
 from reviewer.engine.commands import Command, Finished, Invocation, started
 from reviewer.planfile.backend_environment import pointed_at
-from reviewer.planfile.saved import EngineName
+from reviewer.planfile.saved import LOCK_FILE, EngineName
 
 # Providers read credentials from variables that nobody can list, so this names what is kept back, not what is given.
 _KEPT_BACK = re.compile(
@@ -58,6 +58,7 @@ class Sandbox:
 
     private/  the worker's alone: records, outputs and results, which the engine can neither read nor replace
     inputs/   read-only for the engine: the plan, variables and backend settings
+    providers/  read-only for the engine: links to cached providers
     tree/     the engine's: the approved files
     data/     the engine's: TF_DATA_DIR, outside the tree so that uploaded files cannot pose as part of it
     """
@@ -190,6 +191,9 @@ class Sandbox:
         return self.start(["show", "-json", "-no-color", *self.static_variables("show"), str(plan)])
 
     def read_state(self, tick: Callable[[], None]) -> Finished:
+        """Run `state pull`. The tree loses its lock file, with which the engine would first hash every provider."""
+        with suppress(OSError):
+            (self.root / LOCK_FILE).unlink()
         return self.run(["state", "pull", "-no-color", *self.static_variables("state")], tick)
 
     def pull_state(self, time_limit: float) -> bytes | None:

@@ -67,7 +67,7 @@ class Tree:
 
     def _write_source(self, staged: Path, edits: Mapping[str, bytes]) -> None:
         root = _folder_inside(staged, staged / self.root)
-        wanted = {**self.saved.sources, **edits} | ({LOCK_FILE: self.saved.lock_file} if self.saved.providers else {})
+        wanted = self.saved.sources | ({LOCK_FILE: self.saved.lock_file} if self.saved.providers else {}) | dict(edits)
         folders = {module.dir: _folder_inside(staged, root / module.dir) for module in self.saved.modules}
         paths = {name: folders[posixpath.dirname(name) or "."] / posixpath.basename(name) for name in wanted}
         # An archive of a module's folder has the same hash only if its source files keep their modes.
@@ -84,7 +84,7 @@ class Tree:
             path.write_bytes(wanted[name])
             path.chmod(modes.get(name, 0o644))
 
-    def install_for_init(self) -> None:
+    def install_for_init(self, lock_file: bytes) -> None:
         """Put the files in place, with an override that requires every locked provider.
 
         Without it, `init` drops a provider that only the state needs. It may rewrite the lock file, as OpenTofu does
@@ -98,7 +98,8 @@ class Tree:
                 if path.name.endswith(_TEST_SUFFIXES) and not path.is_dir():
                     path.unlink()
 
-        self._stage({OVERRIDE: json.dumps({"terraform": {"required_providers": required}}).encode()}, remove_tests)
+        edits = {OVERRIDE: json.dumps({"terraform": {"required_providers": required}}).encode()}
+        self._stage(edits | ({LOCK_FILE: lock_file} if lock_file else {}), remove_tests)
 
     def install(self, edits: Mapping[str, bytes]) -> None:
         self._stage(edits)

@@ -22,7 +22,13 @@ def submit(project, *plan_args, files=True, plan=None, **options):
     plan = plan or project.plan(*plan_args)
     document = project.show(plan)
     check_agrees(read_saved_plan(plan), read_plan(document))
-    request = Request(plan_file=plan, plan_json=document, engines_dir=project.folder / "engines", lock_wait=0)
+    request = Request(
+        plan_file=plan,
+        plan_json=document,
+        engines_dir=project.folder / "engines",
+        lock_wait=0,
+        plugin_cache=project.folder / "plugin-cache",
+    )
     warnings = []
     if files:
         folder = Path(tempfile.mkdtemp(dir=project.folder))

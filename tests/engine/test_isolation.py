@@ -148,6 +148,26 @@ def test_two_stacks_apply_at_once_with_one_plugin_cache(engine, tmp_path):
     assert cached.stat().st_mtime_ns == written
 
 
+@both_engines
+def test_a_provider_from_a_mirror_is_remembered_and_still_checked_against_the_plans_lock_file(engine, tmp_path):
+    project = Project(engine, tmp_path, {"main.tf": 'resource "null_resource" "a" {}'})
+    sent, cache = submit(project), tmp_path / "cache"
+    sent.prepare(plugin_cache=cache)
+    [link] = cache.rglob("mirror-*")
+    real = link.resolve()
+
+    (other := tmp_path / "other").mkdir()
+    (other / "terraform-provider-null").write_text("another package")
+    link.unlink()
+    link.symlink_to(other)
+    assert "checksums" in sent.stopped(plugin_cache=cache).reason
+
+    link.unlink()
+    link.symlink_to(real)
+    sent.apply(plugin_cache=cache)
+    assert list(sent.job.folder.glob("providers/stand-in-*"))
+
+
 @pytest.fixture
 def open_folder():
     """A folder that another user can reach, which pytest's own are not."""
