@@ -13,6 +13,8 @@ jobs:
       vmImage: ubuntu-24.04
     timeoutInMinutes: 360
     steps:
+      - checkout: self
+        fetchDepth: 0 # `submit` finds a plan's authors in the history.
       - task: TerraformInstaller@1
         inputs:
           terraformVersion: 1.15.5 # The worker needs this very version.

@@ -32,6 +32,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # `submit` finds a plan's authors in the history.
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_version: 1.15.5 # The worker needs this very version.

@@ -22,7 +22,7 @@ from reviewer.planfile.provider_configs import ProviderConfig, provider_configs
 from reviewer.planfile.saved import SOURCE_SUFFIXES, SavedPlan, read_saved_plan, read_states
 from reviewer.planfile.source import Source, module_key
 
-SECONDS_TO_ASK = 90
+SECONDS_TO_ASK = 180
 
 _WHERE_THE_STATE_IS = ("backend", "cloud", "encryption")
 _ABOUT_RESOURCES = ("import", "moved", "removed")

@@ -1,4 +1,4 @@
-"""Turns the examples in the findings' tables into plans. docs/findings.md gives their notation."""
+"""Turns the examples in the findings' tables into plans. docs/finding-tables.md gives their notation."""
 
 import json
 import re

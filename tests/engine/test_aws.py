@@ -15,7 +15,7 @@ from reviewer.planfile.saved import read_saved_plan
 from tests.engine.applying import submit
 from tests.engine.aws_mock import READ_ONLY_KEY, AwsMock
 from tests.engines import Project
-from tests.installation import Installation
+from tests.installation import Installation, eventually
 from tests.programs import corpus
 
 pytestmark = pytest.mark.aws
@@ -107,15 +107,24 @@ def test_two_public_modules_are_created_edited_and_destroyed_each_time_from_a_fr
             assert (plan["accounts"], plan["warnings"]) == ({"aws": PROD}, [])
             shutil.rmtree(project.repo)
             site.approve(plan)
+            eventually(lambda: site.get(f"/plans/{plan['id']}")["status"] not in ("queued", "applying"), seconds=900)
             assert site.finished(plan)["status"] == "applied", site.log(plan)
 
         functions, ec2 = aws.client("lambda", applier), aws.client("ec2", applier)
         deploy(checkout(1))
         first = functions.get_function(FunctionName="hello")["Configuration"]["CodeSha256"]
-        assert in_ci(checkout(1), "drift")["status"] == "clean"
 
-        project = checkout(2)
-        assert in_ci(project, "drift")["status"] == "unapplied"
+        project = checkout(1)
+        unchanged = in_ci(project, "drift")
+        # moto forgets a function's logging settings, so every plan would set them again.
+        assert (unchanged["drifted"], [each["summary"] for each in unchanged["unapplied"]]) == (
+            [],
+            ["Changes logging_config."],
+        )
+        project.write({"main.tf": backend + MODULES % 2, "../../src/index.py": "RELEASE = 2"})
+        shutil.rmtree(project.root / "builds")
+        edited = in_ci(project, "drift")
+        assert (edited["drifted"], "null_resource.archive" in str(edited["unapplied"])) == ([], True)
         deploy(project)
         assert functions.get_function(FunctionName="hello")["Configuration"]["CodeSha256"] != first
         assert len(ec2.describe_vpcs(Filters=[{"Name": "tag:Release", "Values": ["2"]}])["Vpcs"]) == 1
