@@ -137,7 +137,7 @@ TABLE = [
     *get(SEE_ALL, "/api/v1/rules", "/api/v1/rules/{pattern}", "/api/v1/audit/export"),
     *post(ADMINS, "/api/v1/rules/{pattern}", method="PUT", status=200, body={"approvals": 1}),
     *post(ADMINS, "/api/v1/rules/{pattern}", method="DELETE", status=204),
-    *get(READERS, "/api/v1/applied-commit", body={"stack": "prod/app"}),
+    *get(READERS, "/api/v1/applied-commit", body={"stack": "prod/app"}, hides=True),
     *get(READERS, "/api/v1/policy", body={"stack": "prod/app"}, hides=True),
 ]
 SIGN_IN = "sent to sign in"

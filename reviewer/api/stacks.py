@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from ninja import Query, Router, Schema
 from pydantic import BaseModel, Field
 
@@ -84,7 +84,9 @@ def get_order(request: Request, stacks: str = "*", destroy: bool = False) -> Ord
 @router.get("/applied-commit", response=CommitOut)
 def get_applied_commit(request: Request, stack: Text) -> CommitOut:
     """The commit up to which a stack's code is applied. `submit` looks for a plan's authors in the commits since."""
-    found = Stack.objects.visible_to(request.auth).filter(name=stack).first()
+    if not request.auth.may_view(stack):
+        raise Http404("There is no such stack that this token may see.")
+    found = Stack.objects.filter(name=stack).first()
     return CommitOut(commit=applied_commit(found, policy_for(found.name)) if found else "")
 
 

@@ -1,4 +1,4 @@
-"""Loads what is known about resource types from `clouds/CLOUD/SERVICE.toml`. docs/finding-tables.md gives the format."""
+"""Loads what is known about resource types from `clouds/CLOUD/SERVICE.toml`. docs/finding-tables.md has the format."""
 
 import tomllib
 from collections.abc import Iterator
