@@ -60,6 +60,7 @@ def result_of(page, name):
     return page.locator(".results li", has_text=f"terraform_data.{name}")
 
 
+@pytest.mark.everyday
 @both_engines
 def test_a_submitted_plan_is_approved_watched_and_found_by_an_auditor(site, page, engine, tmp_path):
     wait = f"for i in $(seq 3000); do [ -e {tmp_path}/go ] && exit; sleep 0.1; done"
@@ -96,6 +97,7 @@ def test_a_failed_apply_shows_what_was_done_what_failed_and_what_never_started(s
     expect(page.locator("#status")).to_contain_text("Failed")
     expect(result_of(page, "cache")).to_contain_text("Done")
     expect(result_of(page, "database")).to_contain_text("Destroyed, and creating it again failed")
+    expect(result_of(page, "database")).to_contain_text("It exists, but is tainted")
     expect(result_of(page, "web")).to_contain_text("Never started")
     expect(page.get_by_role("log")).to_contain_text("No <b>snapshot</b>")
     screenshot(page, "failed")

@@ -103,8 +103,8 @@ def outcomes_of(plan: Plan, attempt: Apply) -> list[ChangeResult]:
         state = _state(plan, steps)
         finished = [step.action for step in steps.reported if step.state == ResourceResult.State.DONE]
         half = _HALVES.get((finished[-1], state), "") if finished else ""
-        # The state's own word outranks what the engine's error suggests.
-        note = steps.notes or (half if steps.action == "replace" or finished[-1:] in (["import"], ["move"]) else "")
+        has_halves = steps.action == "replace" or finished[-1:] in (["import"], ["move"])
+        note = f"{half if has_halves else ''} {steps.notes}".strip()
         action = " and ".join(step.action for step in steps.reported) if steps.action == "no-op" else steps.action
         seconds = sum(step.seconds for step in steps.reported)
         outcomes.append(ChangeResult(steps.key, action or "move or import", state, seconds, note))
