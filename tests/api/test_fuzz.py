@@ -4,9 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.applies.scenes import counted, post
 from tests.installation import Installation
 from tests.uploads import upload_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_request_gives_a_server_error(tmp_path):

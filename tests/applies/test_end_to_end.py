@@ -24,6 +24,7 @@ def value(text):
     return {"main.tf": f'resource "terraform_data" "app" {{\n  input = "{text}"\n}}\n'}
 
 
+@pytest.mark.everyday
 @both_engines
 def test_submit_waits_for_the_approval_and_the_state_then_holds_the_planned_values(site, engine, tmp_path):
     project = Project(engine, tmp_path, value("planned"))
@@ -58,6 +59,7 @@ def test_another_apply_between_planning_and_approval_ends_stale(site, engine, tm
     assert site.run("wait", plan["id"], check=False).returncode == 4
 
 
+@pytest.mark.everyday
 @both_engines
 def test_a_managed_file_edited_by_hand_ends_drifted_and_is_named(site, engine, tmp_path):
     motd = tmp_path / "motd"

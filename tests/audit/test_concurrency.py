@@ -6,8 +6,12 @@ import subprocess
 import sys
 from itertools import pairwise
 
+import pytest
+
 from reviewer.audit.verification import verify
 from tests.services import postgres
+
+pytestmark = pytest.mark.slow
 
 WRITERS, EACH = 8, 40
 

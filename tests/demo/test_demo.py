@@ -15,6 +15,8 @@ from tests.browser import chromium, new_page, screenshot, sign_in
 from tests.installation import free_port
 from tests.programs import program
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_applies_one_plan_finds_another_stale_and_leaves_nothing_behind(tmp_path):
     (scratch := tmp_path / "tmp").mkdir()

@@ -20,6 +20,8 @@ from tests.engine.applying import submit, wait_for
 from tests.engines import Project, both_engines
 from tests.programs import TOOLS, missing, program
 
+pytestmark = pytest.mark.slow
+
 
 @both_engines
 def test_the_engine_gets_cloud_credentials_but_no_setting_of_the_application(engine, tmp_path):

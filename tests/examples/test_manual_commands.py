@@ -9,6 +9,8 @@ from tests.installation import Installation
 from tests.jobs import Job, shell_blocks
 from tests.programs import CHECKOUT
 
+pytestmark = pytest.mark.slow
+
 BLOCKS = [block for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")) for block in shell_blocks(page)]
 # Each block is known by a part of its text.
 RUN = {

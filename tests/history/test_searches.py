@@ -25,6 +25,8 @@ from reviewer.web import history
 from tests.history.past import ended
 from tests.uploads import appliable_plan, approve, change, plan_json, submit_json
 
+pytestmark = pytest.mark.slow
+
 DATABASE = "module.db.aws_db_instance.orders"
 
 

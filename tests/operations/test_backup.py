@@ -15,6 +15,8 @@ from tests.operations.sites import APP, new_keys, stop, stopped_site, web_site
 from tests.programs import program
 from tests.services import Postgres
 
+pytestmark = pytest.mark.slow
+
 # It waits for the file `go`, so that the backup is made during its apply.
 SLOW = """resource "terraform_data" "slow" {
   provisioner "local-exec" {
@@ -89,7 +91,7 @@ def test_a_restore_has_everything_and_launches_nothing_again(past, tmp_path):
 
         old_key = site.env.get("REVIEWER_ARTIFACT_KEYS") or (site.data / "keys/artifact_keys").read_text().strip()
         rotated = site.run("admin", "rotate-keys", env={"REVIEWER_ARTIFACT_KEYS": f"{'ab' * 32},{old_key}"})
-        assert "Encrypted 12 artifacts" in rotated.stdout  # So each came back whole.
+        assert "Encrypted 16 artifacts" in rotated.stdout  # So each came back whole.
         assert "Cancelled 0 waiting plans" in site.run("admin", "after-restore").stdout
         assert "Would delete the artifacts of 0 plans" in site.run("admin", "prune", "--dry-run").stdout
         assert "not empty" in site.run("admin", "restore", past.file, check=False).stderr

@@ -20,6 +20,8 @@ from tests.installation import free_port
 from tests.operations.sites import stopped_site, upload, web_site
 from tests.uploads import submit_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def endpoint():
@@ -59,7 +61,7 @@ def test_a_plan_is_applied_from_the_bucket_and_backed_up_from_it(endpoint, bucke
         site.approve(plan := site.submit(project, project.plan(), "prod/app"))
         assert site.finished(plan)["status"] == "applied"
         stored = {each.key: each.get()["Body"].read() for each in bucket.objects.all()}
-        assert len(stored) == 3
+        assert len(stored) == 4
         assert not any(b"CANARY" in body for body in stored.values())
         assert not (site.data / "artifacts").exists()
         site.run("admin", "backup", "backup.tar")

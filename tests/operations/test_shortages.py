@@ -15,6 +15,8 @@ from tests.operations.sites import APP, stop, stopped_site, upload, web_site
 from tests.programs import missing, program
 from tests.uploads import change, plan_json
 
+pytestmark = pytest.mark.slow
+
 MIB = 2**20
 
 

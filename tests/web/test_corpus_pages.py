@@ -16,6 +16,8 @@ from tests.programs import corpus
 from tests.samples import FOLDER, SECRET_MARKERS
 from tests.web.reading import Visitor
 
+pytestmark = pytest.mark.slow
+
 MARKERS = re.compile("|".join(SECRET_MARKERS))
 UNSAFE_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 MOST_DETAILS = 200

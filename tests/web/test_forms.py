@@ -40,6 +40,8 @@ from tests.uploads import approve
 from tests.web.filled_forms import FilledForm
 from tests.web.test_account import NEW, code_for
 
+pytestmark = pytest.mark.slow
+
 RULE, TEAM = "/settings/rules/{rule_id}", "/settings/teams/{team_id}"
 SECRET = "JBSWY3DPEHPK3PXP"
 CHANGED = "Someone changed this after you opened the page"
