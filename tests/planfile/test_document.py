@@ -55,7 +55,7 @@ def test_numbers_keep_every_digit():
         (b"\nTerraform will perform the following actions:\n", "text output"),
         ("\x1b[1mPlan:\x1b[0m 1 to add".encode("utf-16"), "text output"),
         (b"PK\x03\x04\xff\xff", "saved plan"),
-        (gzip.compress(b"{}"), "gzip"),
+        (gzip.compress(b"{}", mtime=0), "gzip"),
         (b'{"format_version":"1.2","resource_changes":[{"addr', "cut short"),
         (b'Initializing...\n{"format_version":"1.2"}', "Other output comes before"),
         ('{"planned_values":{},"variables":{"a":{"value":"é"}}}'.encode("cp1252"), "another encoding"),
