@@ -188,7 +188,7 @@ def test_every_change_has_a_row_that_says_what_the_state_holds(client, ci, revie
     rows = client.get(f"/plans/{plan.pk}/apply/").context["progress"].outcomes
 
     assert [(row.key, row.action, row.state, row.note) for row in rows if row.state != "done"] == [
-        ("t.web", "replace", "failed", "It exists, but is tainted."),
+        ("t.web", "replace", "failed", "Destroyed, and creating it again failed. It exists, but is tainted."),
         ("t.lost", "update", "outcome unknown", ""),
         ("t.later", "update", "never started", ""),
     ]
