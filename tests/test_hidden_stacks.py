@@ -10,6 +10,8 @@ from tests.estate import build, caller
 from tests.test_permissions import ANYONE, TABLE
 from tests.uploads import appliable_plan, approve, change
 
+pytestmark = pytest.mark.slow
+
 # In the hidden stack's name, and in all that belongs to it.
 SECRET = "classified"
 HIDDEN = f"vault/{SECRET}"

@@ -12,6 +12,8 @@ from django.test import Client
 from reviewer.audit.models import Event
 from tests.estate import CALLERS, build, caller, routes
 
+pytestmark = pytest.mark.slow
+
 # The objects that routes name all belong to the stack prod/app. `tests/estate.py` describes the callers.
 ADMINS = {"admin"}
 SEE_ALL = ADMINS | {"reviewer", "auditor"}

@@ -59,7 +59,6 @@ def test_another_apply_between_planning_and_approval_ends_stale(site, engine, tm
     assert site.run("wait", plan["id"], check=False).returncode == 4
 
 
-@pytest.mark.everyday
 @both_engines
 def test_a_managed_file_edited_by_hand_ends_drifted_and_is_named(site, engine, tmp_path):
     motd = tmp_path / "motd"

@@ -60,7 +60,6 @@ def result_of(page, name):
     return page.locator(".results li", has_text=f"terraform_data.{name}")
 
 
-@pytest.mark.everyday
 @both_engines
 def test_a_submitted_plan_is_approved_watched_and_found_by_an_auditor(site, page, engine, tmp_path):
     wait = f"for i in $(seq 3000); do [ -e {tmp_path}/go ] && exit; sleep 0.1; done"
@@ -92,6 +91,7 @@ def log_lines(site, plan):
     return site.get(f"/plans/{plan['id']}/log", limit=1000)["items"]
 
 
+@pytest.mark.everyday
 def test_a_failed_apply_shows_what_was_done_what_failed_and_what_never_started(site, page, tmp_path):
     _, plan = review(site, page, "tofu", tmp_path, "echo 'No <b>snapshot</b>'; exit 1")
     expect(page.locator("#status")).to_contain_text("Failed")

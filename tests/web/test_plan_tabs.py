@@ -24,6 +24,8 @@ from tests.engines import Project
 from tests.uploads import appliable_plan, approve, change, plan_json, submit_json, upload_of
 from tests.web.reading import Html, Visitor
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '"><img src=x onerror=alert(1)>{{ 7|add:7 }}'
 
 
