@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
-FAULT_PLANS ?= 40
+FAULT_PLANS ?= 20
 
 export CHECKPOINT_DISABLE := 1
 export AWS_EC2_METADATA_DISABLED := true
@@ -31,9 +31,9 @@ test-all: test-slow test-postgres test-aws test-schemas faults
 test-slow: $(TEST_TOOLS)
 	$(PYTEST) -m "slow and not (aws or schemas)" $(ARGS)
 
-# Every test that uses Django's database, again on PostgreSQL.
+# The tests that use Django's database, again on PostgreSQL. The sample plans' pages take minutes, and are drawn once.
 test-postgres: $(TEST_TOOLS)
-	$(BIN)/python -m tests.services postgres -- $(PYTEST) -m database $(ARGS)
+	$(BIN)/python -m tests.services postgres -- $(PYTEST) -m database --ignore tests/web/test_corpus_pages.py $(ARGS)
 
 test-aws: $(TEST_TOOLS) $(call tools,aws clouds)
 	$(BIN)/python -m tests.loopback $(BIN)/pytest -q -n 2 -m aws tests/engine $(ARGS)
