@@ -29,7 +29,7 @@ def show(path: Path) -> Cost:
 def main() -> None:
     usual = plan(USUAL, "alike")
     print(f"Against {TOFUI}, {USUAL:,} changes")
-    compare("show --format json", partial(show, usual), partial(run, tofui(usual)), 7, "time 0.5x, memory under 1x")
+    compare("show --format json", partial(show, usual), partial(run, tofui(usual)), 7, "time 0.4x, memory under 1x")
     print(f"{LARGE:,} changes against {USUAL:,}")
     for variant in VARIANTS:
         usual, large = plan(USUAL, variant), plan(LARGE, variant)
