@@ -1,6 +1,8 @@
 # One image for every part. docker-compose.yml runs it, and docs/deployment.md explains it.
 ARG OPENTOFU_VERSION=1.11.5
+ARG OPA_VERSION=1.17.0
 FROM ghcr.io/opentofu/opentofu:${OPENTOFU_VERSION}-minimal AS opentofu
+FROM openpolicyagent/opa:${OPA_VERSION}-static AS opa
 
 FROM python:3.11-slim-trixie AS build
 COPY . /source
@@ -18,6 +20,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/review
     && install -d -o reviewer -g reviewer -m 700 /var/lib/reviewer /var/lib/reviewer/artifacts /var/lib/reviewer/uploads \
     && install -d -m 711 /var/lib/reviewer-worker
 COPY --from=opentofu /usr/local/bin/tofu /usr/local/bin/tofu
+COPY --from=opa /opa /usr/local/bin/opa
 COPY --from=build /opt/reviewer /opt/reviewer
 ENV PATH=/opt/reviewer/bin:$PATH \
     PYTHONUNBUFFERED=1 \

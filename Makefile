@@ -10,33 +10,42 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 
 tools = $(foreach group,$(1),.tools/$(group)/installed)
-TEST_TOOLS := .venv/dev $(call tools,engines providers services checkers)
+TEST_TOOLS := .venv/dev $(call tools,engines providers services checkers forge policy)
 
-.PHONY: install demo test test-all test-slow test-postgres test-aws test-schemas faults lint bench screenshots
+.PHONY: install demo test-tools test test-all test-slow test-postgres test-aws test-forge test-schemas faults lint bench screenshots
 .PRECIOUS: .tools/%/installed
 
 install: .venv/installed
 
 demo: .venv/installed
 	@command -v terraform >/dev/null || command -v tofu >/dev/null || $(MAKE) $(call tools,engines)
-	$(BIN)/reviewer demo $(ARGS)
+	@command -v opa >/dev/null || $(MAKE) $(call tools,policy)
+	PATH="$$PATH:$(CURDIR)/.tools/policy/bin" $(BIN)/reviewer demo $(ARGS)
+
+# All that the tests need, ahead of time. One group at a time, since they share a download cache.
+test-tools: .venv/dev
+	$(MAKE) --jobs=1 $(TEST_TOOLS) $(call tools,aws clouds)
 
 # The everyday tests, with a few real applies and one journey in a browser.
 test: $(TEST_TOOLS)
-	$(PYTEST) -m "not (slow or aws or schemas)" $(ARGS)
+	$(PYTEST) -m "not (slow or aws or schemas or forge)" $(ARGS)
 
 # All that `test` leaves out.
-test-all: test-slow test-postgres test-aws test-schemas faults
+test-all: test-slow test-aws test-postgres faults test-forge test-schemas
 
 test-slow: $(TEST_TOOLS)
-	$(PYTEST) -m "slow and not (aws or schemas)" $(ARGS)
+	$(PYTEST) -m "slow and not (aws or schemas or forge)" $(ARGS)
 
 # The tests that use Django's database, again on PostgreSQL. The sample plans' pages take minutes, and are drawn once.
 test-postgres: $(TEST_TOOLS)
-	$(BIN)/python -m tests.services postgres -- $(PYTEST) -m database --ignore tests/web/test_corpus_pages.py $(ARGS)
+	$(BIN)/python -m tests.services postgres -- $(PYTEST) -m "database and not (aws or forge)" \
+		--ignore tests/web/test_corpus_pages.py $(ARGS)
 
 test-aws: $(TEST_TOOLS) $(call tools,aws clouds)
 	$(BIN)/python -m tests.loopback $(BIN)/pytest -q -n 2 -m aws tests/engine $(ARGS)
+
+test-forge: $(TEST_TOOLS)
+	$(BIN)/python -m tests.loopback $(BIN)/pytest -q -m forge tests/forges/test_gitea.py $(ARGS)
 
 test-schemas: .venv/dev $(call tools,engines aws clouds)
 	$(BIN)/pytest -q -m schemas tests/analysis/test_schemas.py $(ARGS)

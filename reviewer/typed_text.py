@@ -13,7 +13,14 @@ LABEL_LIMITS = {
     "author_email": 300,
     "pull_request": 100,
     "ci_url": 2000,
+    "repository": 300,
+    "source_hash": 64,
 }
+STACK_NAME_RULE = (
+    "A stack's name is made of letters, digits, dots, dashes and underscores, in parts separated by slashes "
+    "(such as prod/network), and is at most 200 characters long."
+)
+_NAME_PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -28,3 +35,7 @@ def checked_text(text: str, what: str, *, required: bool = False) -> str:
 
 def storable(text: str) -> str:
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def is_stack_name(name: str) -> bool:
+    return len(name) <= 200 and bool(re.fullmatch(rf"{_NAME_PART}(/{_NAME_PART})*", name))

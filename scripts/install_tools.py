@@ -15,6 +15,8 @@ GROUPS = {
     "providers": [f"terraform-provider-{name}" for name in ("local", "random", "null", "archive", "external")],
     "services": ["postgresql", "redis-server"],
     "checkers": ["docker-compose", "actionlint", "terragrunt"],
+    "forge": ["gitea ==1.25.5"],
+    "policy": ["opa ==1.17.0", "conftest ==0.68.0"],
     "aws": ["terraform-provider-aws ==6.46.0"],
     "clouds": [
         f"terraform-provider-{each}"

@@ -34,6 +34,8 @@ def take(page: Page, url: str) -> None:
     page.emulate_media(color_scheme="dark")
     save(page, "findings", 720)
     page.emulate_media(color_scheme="light")
+    open_plan("Tag everything")
+    save(page, "change-set", 720)
     open_plan("Upgrade the database")
     for box in page.get_by_label("I accept").all():
         box.check()

@@ -11,13 +11,18 @@ from reviewer.accounts.models import Team, Token, User
 from reviewer.accounts.people import add_user
 from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import issue_token
+from reviewer.accounts.trust import Terms, save_trust_rule
 from reviewer.applies.models import WorkerToken
 from reviewer.audit.events import COMMAND_LINE
+from reviewer.forges.connections import Settings, save_connection
 from reviewer.mutes.models import Mute
 from reviewer.notifications import channels
 from reviewer.notifications.models import Delivery
 from reviewer.plans.stack_changes import set_rule
+from reviewer.policies.models import Trial
+from reviewer.rego.source import source_of
 from reviewer.rollouts import progress
+from reviewer.stacks.models import RegoPolicy
 from tests.uploads import appliable_plan, change, plan_json
 
 # Each person's role, and what their team approves and views. With no team they have all stacks.
@@ -32,7 +37,19 @@ PEOPLE = {
     "deactivated": ("admin", None),
 }
 CI_TOKENS = {"ci": ["prod/*"], "other-ci": ["dev/*"]}
+# Stored as compiled, so that it needs no `opa`.
+ADVICE = {
+    "name": "advice",
+    "stacks": ["sandbox/*"],
+    "enforced": False,
+    "files": {"policy.rego": 'package main\n\ndeny contains "No."\n'},
+    "namespaces": [],
+    "compiled": {"v0": False, "rules": [["main", "deny"]]},
+}
+OF_A_COMMIT = {"repository": "git.example.com/shop/infra", "commit": "c0ffee"}
 CALLERS = [*PEOPLE, *CI_TOKENS, "visitor"]
+TRUSTED = Terms("infra", "github", "git.invalid/acme/infra", "74", ["prod/*"], "http://127.0.0.1:9")
+CONNECTED = Settings("forge", "gitea", "http://127.0.0.1:9", "the-forges-token")
 
 
 @dataclass
@@ -83,7 +100,7 @@ def caller(name):
 def build():
     """Returns the owner of it all, and a value for each parameter of a route. The stack is prod/app."""
     owner = Principal(add_user("owner", role="admin", actor=COMMAND_LINE))
-    plan = appliable_plan(owner, change("terraform_data.db", ["delete"]), change(), commit="c0ffee")
+    plan = appliable_plan(owner, change("terraform_data.db", ["delete"]), change(), **OF_A_COMMIT)
     rollout, _ = progress.start(progress.Outline("prod/app", "key", [("canary", 0)]), by=owner)
     channel, _ = channels.add_channel("webhook", "http://127.0.0.1:9/", channels.Routing("hook"), by=owner)
     channels.send_test(channel, by=owner)
@@ -91,6 +108,7 @@ def build():
     return owner, {
         "plan_id": plan.pk,
         "stack_id": plan.stack_id,
+        "change_set_id": plan.member.change_set_id,
         "sha": plan.commit,
         "rollout_id": rollout.pk,
         "position": 1,
@@ -103,6 +121,11 @@ def build():
         "worker_token_id": WorkerToken.objects.create(name="spare", pool="default").pk,
         "channel_id": channel.pk,
         "delivery_id": Delivery.objects.get().pk,
+        "trust_id": save_trust_rule(TRUSTED, by=owner).pk,
+        "connection_id": save_connection(CONNECTED, by=owner).pk,
+        "policy_id": RegoPolicy.objects.create(**ADVICE, digest=source_of(ADVICE["files"]).digest).pk,
+        "trial_id": Trial.objects.create(draft={}, compiled={}, plans=[]).pk,
+        "object": "unlisted",
         "key": "not-the-key",
     }
 

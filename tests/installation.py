@@ -6,15 +6,18 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from functools import cache
 from pathlib import Path
 
 import httpx
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from tests.engines import environment
 
 PASSWORD = "correct horse battery staple"
+DATABASE = "reviewer.sqlite3"
 CAST = {"admin": "admin", "reviewer": "reviewer", "second-reviewer": "reviewer", "auditor": "auditor"}
 
 _ADD_CAST = """
@@ -25,10 +28,29 @@ from reviewer.audit.events import COMMAND_LINE as actor
 cast, password = json.load(sys.stdin)
 tokens = {"ci": issue_token("ci", stacks=["*"], actor=actor)}
 for name, role in cast.items():
-    user = add_user(name, role=role, email=f"{name}@example.com", password=password, actor=actor)
+    user = add_user(name, role=role, email=f"{name}@example.com", actor=actor)
+    user.password = password
+    user.save()
     tokens[name] = issue_token(name, user=user, actor=actor)
 print(json.dumps(tokens))
 """
+
+
+@cache
+def _hashed_password():
+    """Hashed as the server does it, which takes over a second, but only once."""
+    hasher = PBKDF2PasswordHasher()
+    return hasher.encode(PASSWORD, hasher.salt())
+
+
+@cache
+def _migrated_database():
+    """An empty SQLite database, since the migrations take longer than most tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("REVIEWER_")}
+        command = [sys.executable, "-m", "reviewer", "manage", "migrate", "-v0"]
+        subprocess.run(command, env=env | {"REVIEWER_DATA_DIR": folder}, check=True)
+        return Path(folder, DATABASE).read_bytes()
 
 
 def free_port():
@@ -69,6 +91,9 @@ class Installation:
         self.api = cache(self._api)
 
     def __enter__(self):
+        usual = self.command[0] == sys.executable and self.env["REVIEWER_DATA_DIR"] == str(self.data)
+        if usual and not (self.data.exists() or self.env.get("REVIEWER_DATABASE_URL")):
+            self._prepare_data()
         try:
             self.server = self.serve()
             self.add_cast()
@@ -76,6 +101,18 @@ class Installation:
             self.__exit__()
             raise
         return self
+
+    def _prepare_data(self):
+        """Does what a first start would, more quickly. The tests of packaging and examples have real ones."""
+        for folder in (self.data, self.data / "keys"):
+            folder.mkdir(0o700, parents=True)
+        files = {self.data / DATABASE: _migrated_database()}
+        for key in ("SECRET_KEY", "SIGNING_KEY", "ARTIFACT_KEYS"):
+            if not (self.env.get(f"REVIEWER_{key}") or self.env.get(f"REVIEWER_{key}_FILE")):
+                files[self.data / "keys" / key.lower()] = f"{os.urandom(32).hex()}\n".encode()
+        for path, content in files.items():
+            path.touch(0o600)
+            path.write_bytes(content)
 
     def __exit__(self, *error):
         for process in self.processes:
@@ -114,7 +151,7 @@ class Installation:
             return False
 
     def add_cast(self):
-        result = self.run("manage", "shell", "-v0", "-c", _ADD_CAST, stdin=json.dumps([CAST, PASSWORD]))
+        result = self.run("manage", "shell", "-v0", "-c", _ADD_CAST, stdin=json.dumps([CAST, _hashed_password()]))
         self.tokens = json.loads(result.stdout)
 
     def token_worker_env(self, name, pool="default"):

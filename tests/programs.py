@@ -17,7 +17,7 @@ def missing(what):
 
 
 def program(name):
-    installed = [str(TOOLS / group / "bin") for group in ("engines", "services", "checkers")]
+    installed = [str(TOOLS / group / "bin") for group in ("engines", "services", "checkers", "forge", "policy")]
     found = shutil.which(name, path=os.pathsep.join([*installed, os.environ["PATH"]]))
     return Path(found) if found else missing(name)
 

@@ -6,7 +6,7 @@ from reviewer.accounts.principal import Principal
 from reviewer.plans import decisions, stack_changes
 from reviewer.plans.models import Plan
 from reviewer.rollouts import progress
-from tests.estate import build, caller
+from tests.estate import OF_A_COMMIT, build, caller
 from tests.test_permissions import ANYONE, TABLE
 from tests.uploads import appliable_plan, approve, change
 
@@ -32,7 +32,7 @@ def estate(db):
     stack_changes.set_rule("*", {"approvals": 1, "author_may_approve": True}, by=owner)
     stack_changes.set_rule("prod/*", {}, by=owner)
     stack_changes.set_rule(HIDDEN, {"protected": [SECRET]}, by=owner)
-    labels = {"stack": HIDDEN, "commit": values["sha"], "title": SECRET}
+    labels = {"stack": HIDDEN, "title": SECRET} | OF_A_COMMIT
     decisions.reject(appliable_plan(owner, change(f"terraform_data.{SECRET}"), **labels), by=owner, comment=SECRET)
     hidden = approve(appliable_plan(owner, change(f"terraform_data.{SECRET}"), **labels), owner)
     progress.start(progress.Outline(HIDDEN, "key", [(SECRET, 0)], title=SECRET), by=owner)
@@ -56,6 +56,7 @@ def test_the_same_requests_show_the_stack_to_someone_who_may_see_it(estate):
     lists = {"/", "/plans/", "/stacks/", "/workers/", "/rollouts/", "/commits/{sha}/", "/stacks/{stack_id}/"}
     lists |= {f"/history/{name}" for name in ("", "resource/", "events/", "export/")}
     lists |= {f"/api/v1/{name}" for name in ("plans", "stacks", "order", "rollouts", "audit/events", "audit/export")}
+    lists |= {"/change-sets/{change_set_id}/", "/api/v1/change-sets", "/api/v1/change-sets/{change_set_id}/changes"}
     assert lists <= pages_that_tell(caller("auditor"), *estate)
 
 

@@ -19,6 +19,7 @@ ADMINS = {"admin"}
 SEE_ALL = ADMINS | {"reviewer", "auditor"}
 APPROVERS = ADMINS | {"reviewer", "team-reviewer"}
 VIEWERS = SEE_ALL | APPROVERS | {"team-viewer", "team-auditor"}
+SECOND_LOOK = APPROVERS | {"auditor", "team-auditor"}
 PEOPLE = VIEWERS | {"other-team"}
 SUBMITTERS = APPROVERS | {"ci"}
 READERS = VIEWERS | {"ci"}
@@ -55,8 +56,10 @@ def under(prefix, names, suffix=""):
 PLAN, STACK, ROLLOUT = "/plans/{plan_id}", "/stacks/{stack_id}", "/rollouts/{rollout_id}"
 PERSON, CHANNEL = "/settings/people/{user_id}", "/settings/channels/{channel_id}"
 API_PLAN, API_STACK, API_ROLLOUT = (f"/api/v1{route}" for route in (PLAN, STACK, ROLLOUT))
+API_CHANGE_SET = "/api/v1/change-sets/{change_set_id}"
 UPLOAD = {"stack": "prod/app", "plan_json": ...}
-WORKER_CALLS = "heartbeat claim fetch check stop launch progress finish resume"
+CHANGE_SET = {"repository": "git.example.com/shop/infra", "commit": "abc123", "stacks": [{"name": "prod/app"}]}
+WORKER_CALLS = "heartbeat claim fetch check stop launch progress finish claim_replan planned resume"
 WHY = {"comment": "Because.", "reason": "Because.", "findings": "Because."}
 
 TABLE = [
@@ -80,6 +83,32 @@ TABLE = [
     *post(VIEWERS, *under(PLAN, "withdraw comment", "/"), body=WHY),
     *post(ADMINS, f"{PLAN}/errored-state/"),
     *post(ADMINS, f"{PLAN}/ignore/"),
+    # Policies, reports and emergencies
+    *get(VIEWERS, f"{PLAN}/policies/", f"{PLAN}/reports/"),
+    *post(ADMINS, f"{PLAN}/exception/", body=WHY),
+    *post(APPROVERS, f"{PLAN}/evaluate/", f"{STACK}/accept-object/", f"{STACK}/revoke-object/", body=WHY),
+    *form(set(), f"{PLAN}/emergency/", body=WHY),  # Until a rule names a team: see tests/plans/test_emergencies.py.
+    *post(SECOND_LOOK, f"{PLAN}/emergency/review/"),
+    *get(ADMINS, "/settings/policies/", "/settings/policies/trials/{trial_id}/", "/api/v1/policy-trials/{trial_id}"),
+    *form(ADMINS, "/settings/policies/new/", "/settings/policies/{policy_id}/"),
+    *post(ADMINS, "/settings/policies/{policy_id}/delete/"),
+    *get(SEE_ALL, "/api/v1/rulebook"),
+    *post(ADMINS, "/api/v1/rulebook", method="PUT", status=200, body={"rules": {}}),
+    *get(READERS, f"{API_PLAN}/assessment"),
+    *post(ADMINS, f"{API_PLAN}/exceptions", status=409, body=WHY | {"policy": "advice", "digest": "sha256:0"}),
+    *post(SECOND_LOOK, f"{API_PLAN}/emergency-review", status=409, body=WHY),
+    *post(APPROVERS, API_STACK + "/known-objects/{object}", method="PUT", status=409, body=WHY),
+    *post(APPROVERS, API_STACK + "/known-objects/{object}", method="DELETE", status=409),
+    *get(VIEWERS, f"{PLAN}/plan-again/", status=302),
+    *post(APPROVERS, f"{PLAN}/plan-again/"),
+    # Change sets. An act that names no plan is refused; tests/changesets has those that do.
+    *get(VIEWERS, "/change-sets/{change_set_id}/", "/change-sets/{change_set_id}/live/"),
+    *post(VIEWERS, *under("/change-sets/{change_set_id}", "approve reject start", "/")),
+    *get(TOKENS, "/api/v1/change-sets"),
+    *get(READERS, API_CHANGE_SET, f"{API_CHANGE_SET}/changes"),
+    *post(VIEWERS, *under(API_CHANGE_SET, "decisions apply"), status=422, body={"verdict": "approve", "plans": []}),
+    *get(READERS, f"{API_PLAN}/plan-again", status=404),
+    *post(SUBMITTERS, f"{API_PLAN}/plan-again", status=409),
     # Stacks and rollouts
     *post(APPROVERS, *under(STACK, "freeze release dependencies", "/"), body=WHY),
     *post(ADMINS, *under(STACK, "unfreeze rename repin archive restore delete", "/"), body={"name": "prod/renamed"}),
@@ -107,12 +136,23 @@ TABLE = [
     *form(ADMINS, "/settings/workers/", "/settings/mutes/"),
     *post(ADMINS, "/settings/mutes/{mute_id}/delete/"),
     *post(ADMINS, "/settings/workers/{worker_token_id}/revoke/"),
+    *get(ADMINS, "/settings/ci/", "/settings/ci/new/", "/settings/ci/{trust_id}/"),
+    *post(ADMINS, "/settings/ci/new/", "/settings/ci/{trust_id}/", status=422),
+    *post(ADMINS, "/settings/ci/{trust_id}/delete/"),
+    *get(ADMINS, "/settings/forges/", "/settings/forges/new/", "/settings/forges/{connection_id}/"),
+    *post(ADMINS, "/settings/forges/new/", "/settings/forges/{connection_id}/", status=422),
+    *post(ADMINS, *under("/settings/forges/{connection_id}", "test delete", "/")),
+    *post(ANYONE, "/api/v1/job-tokens", status=401),  # Only an ID token opens it.
     # Only a worker token opens these: see tests/applies/test_worker_tokens.py.
     *post(ANYONE, *under("/api/worker/v1", WORKER_CALLS), status=401),
     # The API: plans
     *get(PEOPLE, "/api/v1/docs"),
     *get(TOKENS, *under("/api/v1", "openapi.json plans stacks order rollouts audit/events audit/public-key")),
     *post(SUBMITTERS, "/api/v1/plans", status=201, body=UPLOAD),
+    # Each answers only about the caller's own stacks: see tests/plans/test_stored_files.py and test_affected.py.
+    *post(TOKENS, "/api/v1/affected", status=200, body={"stacks": {}}),
+    *post(TOKENS, "/api/v1/files/known", status=200, body={"parts": []}),
+    *post(SUBMITTERS, "/api/v1/change-sets", status=(200, 201), body=CHANGE_SET),
     *get(READERS, API_PLAN, *under(API_PLAN, "changes log applies results")),
     *post(APPROVERS, f"{API_PLAN}/decisions", status=200, body=WHY | {"verdict": "reject"}),
     *post(APPROVERS, f"{API_PLAN}/decisions", status=409, body={"verdict": "approve", "digest": "sha256:0"}),
@@ -142,6 +182,7 @@ TABLE = [
     *get(READERS, "/api/v1/applied-commit", body={"stack": "prod/app"}, hides=True),
     *get(READERS, "/api/v1/policy", body={"stack": "prod/app"}, hides=True),
 ]
+OF_THE_STACK = ("{plan_id}", "{stack_id}", "{rollout_id}", "{change_set_id}", "{sha}")
 SIGN_IN = "sent to sign in"
 
 
@@ -151,7 +192,7 @@ def expected(row, who):
         return row.status if isinstance(row.status, tuple) else (row.status,)
     if who not in (TOKENS if for_tokens else PEOPLE):
         return (401 if for_tokens else SIGN_IN,)
-    names_the_stack = any(name in row.route for name in ("{plan_id}", "{stack_id}", "{rollout_id}", "{sha}"))
+    names_the_stack = any(name in row.route for name in OF_THE_STACK)
     return (404 if row.hides or (names_the_stack and who not in READERS) else 403,)
 
 

@@ -1,54 +1,39 @@
-# A speculative plan for each environment on a pull request. After the merge: dev, then qa, then prod.
+# Previews on a pull request, plans after the merge, and a daily drift check. The stacks are in reviewer.toml.
 name: Terraform
 
 on:
   pull_request:
   push:
     branches: [main]
+  schedule:
+    - cron: "17 5 * * *"
 
 permissions:
   contents: read
+  id-token: write # To sign in to Plan Reviewer, and to your cloud.
 
-# A newer commit takes over. Ending a job never stops an apply, which runs on the worker.
-# These jobs plan with -lock=false, since a plan that is killed would leave the state locked.
+# A newer commit takes over. Ending a job never stops an apply, which runs on a worker.
 concurrency:
-  group: terraform-${{ github.ref }}
+  group: terraform-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
-  preview:
-    # A fork's pull request gets no secrets.
-    if: github.event_name == 'pull_request' && !github.event.pull_request.head.repo.fork
-    strategy:
-      fail-fast: false
-      matrix:
-        environment: [dev, qa, prod]
-    uses: ./.github/workflows/environment.yml
-    with:
-      environment: ${{ matrix.environment }}
-      task: preview
-    secrets: inherit
+  plan:
+    # A fork's pull request gets no ID token.
+    if: ${{ !github.event.pull_request.head.repo.fork }}
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0 # A plan's authors are in the history.
 
-  dev:
-    if: github.event_name == 'push'
-    uses: ./.github/workflows/environment.yml
-    with:
-      environment: dev
-      task: deploy
-    secrets: inherit
+      # Sign in to your cloud here, with a role that can read. Only the worker needs to write.
 
-  qa:
-    needs: dev
-    uses: ./.github/workflows/environment.yml
-    with:
-      environment: qa
-      task: deploy
-    secrets: inherit
-
-  prod:
-    needs: qa
-    uses: ./.github/workflows/environment.yml
-    with:
-      environment: prod
-      task: deploy
-    secrets: inherit
+      - uses: hashicorp/setup-terraform@v3
+        with:
+          terraform_version: 1.15.5 # The worker needs this very version.
+      - uses: your-org/plan-reviewer@main # Your copy of this repository, at the server's commit or tag.
+        with:
+          url: https://reviewer.example.com
+          args: ${{ github.event_name == 'schedule' && '--drift-only' || '--drift-gate' }}

@@ -1,4 +1,4 @@
-"""People, teams and tokens."""
+"""People, teams, tokens and trust rules."""
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models
@@ -63,7 +63,36 @@ class Token(models.Model):
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
+    job = models.JSONField(null=True)  # Set if a CI job got it for its ID token. See `jobs.py`.
 
     @property
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class Service(models.TextChoices):
+    GITHUB = "github", "GitHub Actions"
+    GITLAB = "gitlab", "GitLab CI"
+    OTHER = "other", "Another issuer"
+
+
+class TrustRule(models.Model):
+    """Which jobs of one repository may sign in with an ID token, and for which stacks."""
+
+    name = models.CharField(max_length=100, unique=True)
+    service = models.CharField(max_length=10, choices=Service)
+    issuer = models.TextField()
+    repository = models.TextField()
+    repository_id = models.TextField()
+    branches = models.JSONField(default=list)
+    events = models.JSONField(default=list)
+    stacks = models.JSONField(default=list)
+    previews_only = models.BooleanField(default=False)
+    conditions = models.JSONField(default=list)  # Lines such as `environment=prod`.
+    claim_names = models.JSONField(default=list)  # Lines such as `branch=build_branch`.
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

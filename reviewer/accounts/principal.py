@@ -1,10 +1,13 @@
 """Who is acting, and what they may do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 from django.db.models import Q
 
+from reviewer.accounts.jobs import Job
 from reviewer.accounts.models import Role, Token, User
 from reviewer.accounts.patterns import matching
 from reviewer.audit.events import Actor
@@ -26,6 +29,19 @@ class Principal:
             return Actor("user", self.user.username)
         assert self.token
         return Actor("token", self.token.name)
+
+    @cached_property
+    def job(self) -> Job | None:
+        """The CI job, if it signed in with an ID token."""
+        return msgspec.convert(self.token.job, Job) if self.token and self.token.job else None
+
+    @property
+    def previews_only(self) -> bool:
+        return bool(self.job and self.job.previews_only_because)
+
+    def labels(self, stated: Mapping[str, str]) -> dict[str, str]:
+        """Return the labels to store: a job's verified claims where there are any, and otherwise what was stated."""
+        return self.job.labels(stated) if self.job else dict(stated)
 
     @property
     def is_admin(self) -> bool:
@@ -50,7 +66,9 @@ class Principal:
             return True
         return any(matches(stack_name, team.approve_stacks) for team in user.teams.all())
 
-    def may_submit(self, stack_name: str) -> bool:
+    def may_submit(self, stack_name: str, *, preview: bool = False) -> bool:
+        if self.previews_only and not preview:
+            return False
         return self.may_approve(stack_name) if self.user else self.may_view(stack_name)
 
     def require_admin(self) -> None:
@@ -64,11 +82,15 @@ class Principal:
             raise Forbidden(f"Only people who may approve plans for {stack_name} may do this.")
         return self.user
 
-    def require_submitter(self, stack_name: str) -> None:
-        if not self.may_submit(stack_name):
+    def require_submitter(self, stack_name: str, *, preview: bool = False) -> None:
+        if self.job and self.previews_only and not preview:
+            raise Forbidden(f"This job may send only previews. {self.job.previews_only_because}")
+        if not self.may_submit(stack_name, preview=preview):
             refusal = f"{self.actor.name} may not do this for the stack {stack_name}."
             if self.user is None:
-                refusal = f"The CI token {refusal} It is for {listed(self._viewable)}."
+                refusal = (
+                    f"The {'trust rule' if self.job else 'CI token'} {refusal} It is for {listed(self._viewable)}."
+                )
             raise Forbidden(refusal)
 
     @cached_property

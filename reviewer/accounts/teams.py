@@ -56,7 +56,11 @@ def save_team(
 def delete_team(team: Team, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
     team = _locked(team, version)
-    if patterns := list(team.rules.values_list("pattern", flat=True)):
+    asking = (
+        *team.rules.values_list("pattern", flat=True),
+        *team.extra_approvals.values_list("rule__pattern", flat=True),
+    )
+    if patterns := sorted(set(asking)):
         raise Conflict(
             f"The rule for {listed(patterns)} asks for approval from {team}, and deleting the team would loosen it. "
             "Nothing was changed. Take the team out of the rule first."

@@ -15,6 +15,7 @@ from reviewer.wording import counted, listed, shortened
 
 MAX_CARDS = 60  # further cards are merged, by type or else by action
 MAX_MEMBERS = 10
+HARMLESS = 4
 _MAX_CARD_NODES = 80
 _MAX_CARD_VALUE = 300
 
@@ -31,13 +32,17 @@ class _Pile(Struct):
 
     def danger(self) -> tuple[int, int, int]:
         change = self.changes[0]
-        if change.action == "unknown" or "data_loss" in self.kinds:
-            tier = 0
-        elif RANKED_WITH_DESTROYS.intersection(self.kinds):
-            tier = 1
-        else:
-            tier = 2 if change.destructive else 3 if self.kinds else 4
+        tier = danger_tier(change.action, change.destructive, self.kinds)
         return tier, self.first_finding, _ACTION_ORDER.index(change.action)
+
+
+def danger_tier(action: Action, destructive: bool, kinds: Sequence[FindingKind]) -> int:
+    """Rank a change by its action and its findings, from 0, the most dangerous, to HARMLESS."""
+    if action == "unknown" or "data_loss" in kinds:
+        return 0
+    if RANKED_WITH_DESTROYS.intersection(kinds):
+        return 1
+    return 2 if destructive else 3 if kinds else HARMLESS
 
 
 def fold(changes: Sequence[Change], findings: Sequence[Finding], instances: Counter[str]) -> list[Group]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from reviewer.analysis.render_text import Card, Line, cards
 from reviewer.analysis.review import Change, DriftEntry, Review
+from reviewer.analysis.text import visible
 from reviewer.wording import counted, shortened
 
 MAX_BYTES = 60_000  # GitHub's limit is 65,536 characters; this leaves room for a pipeline's own heading
@@ -20,41 +21,53 @@ def render_markdown(review: Review, changes: Sequence[Change] = (), drift: Seque
     parts = [f"### {review.headline}"]
     if review.warnings:
         parts.append(_block([Line(f"! {warning}") for warning in review.warnings]))
-    everything = list(cards(review, changes, drift))
-    headings = [_heading(card) for card in everything]
-    # Every card's heading is paid for first, so that a long diff never pushes another change out.
-    room = MAX_BYTES - 300 - _size(*parts)
-    kept = 0
-    while kept < len(headings) and _size(headings[kept]) <= room:
-        room -= _size(headings[kept])
-        kept += 1
-    bare = 0
-    for card, heading in zip(everything[:kept], headings, strict=False):
-        parts.append(heading)
-        if card.body and _size(block := _block(card.body)) <= room:
-            room -= _size(block)
-            parts.append(block)
-        elif card.body:
-            bare += 1
-    if omitted := bare + len(everything) - kept:
+    shown, omitted = fitted(list(cards(review, changes, drift)), MAX_BYTES - 300 - size(*parts))
+    parts += shown
+    if omitted:
         parts.append(f"_To fit a comment, details of {counted(omitted, 'card')} are left out. Run `reviewer show`._")
     return "\n\n".join(parts) + "\n"
 
 
-def _size(*parts: str) -> int:
+def fitted(everything: Sequence[Card], room: int) -> tuple[list[str], int]:
+    """Return the paragraphs of the cards that fit in so many bytes, and how many cards lost their details."""
+    headings = [_heading(card) for card in everything]
+    # Every card's heading is paid for first, so that a long diff never pushes another change out.
+    kept = 0
+    while kept < len(headings) and size(headings[kept]) <= room:
+        room -= size(headings[kept])
+        kept += 1
+    parts, bare = [], 0
+    for card, heading in zip(everything[:kept], headings, strict=False):
+        parts.append(heading)
+        if card.body and size(block := _block(card.body)) <= room:
+            room -= size(block)
+            parts.append(block)
+        elif card.body:
+            bare += 1
+    return parts, bare + len(everything) - kept
+
+
+def size(*parts: str) -> int:
     return sum(len(part.encode()) + 2 for part in parts)
 
 
+def code(text: str) -> str:
+    """Put text in a code span that it cannot end."""
+    text = shortened(visible(text), _MAX_LINE)
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}"
+
+
 def _heading(card: Card) -> str:
-    subject = shortened(card.subject, _MAX_LINE)
-    ticks = _ticks(subject, 1)
     word = card.word.replace("~", "\\~")
-    parts = [f"**{word}**", subject and f"{ticks} {subject} {ticks}", card.flags and f"**{card.flags}**"]
-    return " ".join(filter(None, parts))
+    return " ".join(
+        filter(None, [f"**{word}**", card.subject and code(card.subject), card.flags and f"**{card.flags}**"])
+    )
 
 
 def _block(lines: list[Line]) -> str:
-    texts = [shortened(line.text, _MAX_LINE) for line in lines[:_MAX_CARD_LINES]]
+    # GitLab takes a line that starts with a slash for a command, and does not know every kind of code block.
+    texts = [re.sub("^/", " /", shortened(visible(line.text), _MAX_LINE)) for line in lines[:_MAX_CARD_LINES]]
     if len(lines) > _MAX_CARD_LINES:
         texts.append(f"… and {counted(len(lines) - _MAX_CARD_LINES, 'more line')}")
     body = "\n".join(texts)

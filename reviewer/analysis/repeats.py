@@ -5,11 +5,13 @@ declines is read in full, with the same result.
 """
 
 from collections.abc import Hashable
+from functools import lru_cache
 from itertools import compress
 from operator import ne
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from reviewer.analysis.marks import echoed, masks_of, union
 from reviewer.analysis.review import SENSITIVE, Change
@@ -25,14 +27,44 @@ _encode = msgspec.json.Encoder().encode
 
 class Outline(Struct, gc=False):
     edit: Hashable  # equal for updates with the same diff
-    attributes: dict[str, Raw]
+    names: tuple[str, ...]
+    values: tuple[Raw, ...]
     marked: tuple[str, ...]
+
+
+class _Layout:
+    """Splits objects that have exactly these attributes, several times quicker than into dictionaries."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+        self.positions = {name: position for position, name in enumerate(names)}
+        fields = {f"field{position}": name for position, name in enumerate(names)}
+        shape = msgspec.defstruct(
+            "Attributes", [(each, Raw) for each in fields], rename=fields, forbid_unknown_fields=True, gc=False
+        )
+        self.decode = msgspec.json.Decoder(shape).decode
 
 
 class Repeats:
     def __init__(self) -> None:
         self._first: dict[Hashable, Change] = {}
         self._marked: dict[Hashable, tuple[str, ...] | None] = {}
+        self._layouts: dict[str, _Layout] = {}
+        self._layout_with = lru_cache(maxsize=_REMEMBERED)(_Layout)
+
+    def _sides(self, resource: ResourceChange) -> tuple[_Layout, tuple[Raw, ...], tuple[Raw, ...]] | None:
+        """Split the values before and after. None unless they are objects with the same attributes."""
+        planned = resource.change
+        if layout := self._layouts.get(resource.type):
+            try:
+                return layout, astuple(layout.decode(planned.before)), astuple(layout.decode(planned.after))
+            except msgspec.ValidationError:
+                pass
+        try:
+            layout = self._layouts[resource.type] = self._layout_with(tuple(_split(planned.after)))
+            return layout, astuple(layout.decode(planned.before)), astuple(layout.decode(planned.after))
+        except (msgspec.ValidationError, ValueError):  # The latter is for a name that no struct can have.
+            return None
 
     def outline(self, resource: ResourceChange) -> Outline | None:
         """None if the diff may depend on more than the attributes that change."""
@@ -46,28 +78,26 @@ class Repeats:
             self._marked[masks] = tuple(echoed(mask)) if simple else None
         if (marked := self._marked[masks]) is None or planned.replace_paths or resource.action_reason:
             return None
-        try:
-            before, after = _split(planned.before), _split(planned.after)
-        except msgspec.ValidationError:
+        if (sides := self._sides(resource)) is None:
             return None
-        if len(before) != len(after):
-            return None
-        changed = [*compress(after, map(ne, map(before.get, after), after.values()))]
-        values = _encode([*map(before.get, changed), *map(after.get, changed)])
+        layout, before, after = sides
+        differs = [*map(ne, before, after)]
+        values = _encode([*compress(before, differs), *compress(after, differs)])
+        present = [layout.positions[name] for name in marked if name in layout.positions] if marked else ()
         # A marked list or object is also hidden wherever else the resource repeats it.
-        for name in marked:
-            if bytes(before.get(name, NULL))[0] in b"[{" or bytes(after.get(name, NULL))[0] in b"[{":
+        for position in present:
+            if bytes(before[position])[0] in b"[{" or bytes(after[position])[0] in b"[{":
                 return None
-        if len(values) > _LARGEST_REMEMBERED or not all(map(before.__contains__, changed)):
+        if len(values) > _LARGEST_REMEMBERED:
             return None
         # Whether a marked attribute is set decides whether a change of its mark shows.
-        marks = masks if masks[0] == masks[1] else (masks, _encode([*map(after.get, marked)]))
-        return Outline((resource.type, marks, values, *changed), after, marked)
+        marks = masks if masks[0] == masks[1] else (masks, _encode({layout.names[at]: after[at] for at in present}))
+        return Outline((resource.type, marks, values, *compress(layout.names, differs)), layout.names, after, marked)
 
     def remember(self, outline: Outline, change: Change) -> None:
         if len(self._first) > _REMEMBERED:
             self._first.clear()
-        if all(node.label in outline.attributes for node in change.diff):
+        if all(node.label in outline.names for node in change.diff):
             self._first[outline.edit] = change
 
     def first(self, outline: Outline) -> Change | None:
@@ -75,7 +105,7 @@ class Repeats:
 
     def context(self, outline: Outline, first: Change) -> dict[str, Raw]:
         """The attributes that are not in the diff, with the marked ones hidden but not yet scrubbed."""
-        rest = outline.attributes
+        rest = dict(zip(outline.names, outline.values, strict=True))
         for node in first.diff:
             del rest[node.label]
         for name in outline.marked:

@@ -1,6 +1,7 @@
 """Routes for drift checks."""
 
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 from django.conf import settings
@@ -11,8 +12,9 @@ from pydantic import BaseModel, Field
 from reviewer.api.access import Id, Request, stack_or_404
 from reviewer.api.new_stacks import noting_new_stack
 from reviewer.api.plans import path_of
+from reviewer.drift import unmanaged
 from reviewer.drift.checks import check_drift
-from reviewer.drift.models import DriftCheck
+from reviewer.drift.models import DriftCheck, StoredListing
 from reviewer.drift.result import DriftStatus, Result
 from reviewer.plans.uploads import Upload
 from reviewer.stacks.models import Stack
@@ -44,10 +46,35 @@ class DriftItemOut(BaseModel):
     values: list[DriftValueOut]
 
 
+class ObjectOut(BaseModel):
+    id: str
+    type: str
+    name: str
+    import_block: str
+
+
+class UnmanagedOut(BaseModel):
+    status: Literal["found", "failed", "partial", "none"] = Field(
+        description="`partial`: none was found, but some types could not be listed. `failed`: nothing can be said."
+    )
+    headline: str
+    count: int
+    objects: list[ObjectOut] = Field(description="The first 200.")
+    known: int = Field(description="How many more there are that someone has accepted.")
+    types: list[str] = Field(description="The types that were listed.")
+    not_listed: dict[str, str] = Field(description="Why not, for each other type that the stack manages.")
+    problems: list[str]
+    unknown_stacks: list[str] = Field(description="Stacks whose present state the server does not know.")
+
+
+class AcceptanceIn(Schema):
+    reason: str
+
+
 class DriftOut(BaseModel):
     stack: str
     url: str
-    status: DriftStatus
+    status: DriftStatus = Field(description="Of the plan. It says nothing of `unmanaged` objects.")
     headline: str
     counts: dict[str, int] = Field(description="The full length of each list, which holds at most 200.")
     drifted: list[DriftItemOut] = Field(description="Changed outside the engine, and the plan would undo it.")
@@ -57,6 +84,7 @@ class DriftOut(BaseModel):
     )
     checked_at: datetime | None
     not_recorded_reason: str = Field(description="Why the result is not the stack's; empty if it is.")
+    unmanaged: UnmanagedOut | None = Field(None, description="Null if no objects were listed.")
 
 
 @router.post("/drift", response=DriftOut)
@@ -67,15 +95,18 @@ def record_drift_check(
     plan_json: File[UploadedFile],
     plan_file: File[UploadedFile | None] = None,
     origin: File[UploadedFile | None] = None,
+    listing: File[UploadedFile | None] = None,
 ) -> DriftOut:
     """Sorts a fresh plan's changes and records the result. The files are not kept, and no plan is made."""
     saved, made_in = (None if file is None else path_of(file) for file in (plan_file, origin))
     upload = Upload(plan_json=path_of(plan_json), plan_file=saved, origin=made_in, **labels.dict())
     with noting_new_stack(request, response, labels.stack):
-        checked = check_drift(upload, by=request.auth)
+        checked = check_drift(upload, by=request.auth, listing=None if listing is None else path_of(listing))
     if checked.stack:
         checked.stack.refresh_from_db()
-    return _out(labels.stack, checked.stack, checked.result, checked.not_recorded_reason)
+    out = _out(labels.stack, checked.stack, checked.result, checked.not_recorded_reason)
+    out.unmanaged = _unmanaged_out(request, labels.stack, checked.unmanaged)
+    return out
 
 
 @router.get("/stacks/{stack_id}/drift", response=DriftOut)
@@ -83,8 +114,27 @@ def get_drift_check(request: Request, stack_id: Id) -> DriftOut:
     """The latest recorded check."""
     stack = stack_or_404(request, stack_id)
     if check := DriftCheck.objects.filter(stack=stack).first():
-        return _out(stack.name, stack, check.result, "")
+        out, listing = _out(stack.name, stack, check.result, ""), StoredListing.objects.filter(stack=stack).first()
+        out.unmanaged = _unmanaged_out(request, stack.name, unmanaged.unmanaged_of(listing) if listing else None)
+        return out
     raise Http404(f"The stack {stack} has not been checked for drift.")
+
+
+@router.put("/stacks/{stack_id}/known-objects/{object}", response={204: None})
+def accept_object(request: Request, stack_id: Id, object: str, body: AcceptanceIn) -> HttpResponse:
+    """For approvers. Accepts an unmanaged object of the latest listing as known."""
+    unmanaged.accept(stack_or_404(request, stack_id), object, by=request.auth, reason=body.reason)
+    return HttpResponse(status=204)
+
+
+@router.delete("/stacks/{stack_id}/known-objects/{object}", response={204: None})
+def revoke_object(request: Request, stack_id: Id, object: str) -> HttpResponse:
+    unmanaged.revoke(stack_or_404(request, stack_id), object, by=request.auth)
+    return HttpResponse(status=204)
+
+
+def _unmanaged_out(request: Request, name: str, found: unmanaged.Unmanaged | None) -> UnmanagedOut | None:
+    return UnmanagedOut(**msgspec.to_builtins(unmanaged.report_of(found, name, request.auth))) if found else None
 
 
 def _out(name: str, stack: Stack | None, result: Result, not_recorded_reason: str) -> DriftOut:

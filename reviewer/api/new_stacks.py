@@ -15,7 +15,7 @@ from reviewer.stacks.names import check_name
 @contextmanager
 def noting_new_stack(request: Request, response: HttpResponse, name: str) -> Iterator[None]:
     """Set the header `Reviewer-Notice`, which the commands print, if the block creates a stack of this name."""
-    request.auth.require_submitter(name)
+    request.auth.require_submitter(name, preview=True)  # The service that is called checks the rest.
     check_name(name)
     existed = Stack.objects.filter(name=name).exists()
     yield

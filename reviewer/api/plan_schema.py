@@ -6,9 +6,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from reviewer.applies.workers import worker_warning
+from reviewer.changesets.models import ChangeSet
 from reviewer.plans.approvals import approved_by, quorum_warning
 from reviewer.plans.authorship import authors_of
+from reviewer.plans.carrying import carried_approvers
 from reviewer.plans.commit_order import rollback_warning
+from reviewer.plans.counterparts import counterpart_of
 from reviewer.plans.models import Plan
 from reviewer.plans.next_status import gate_open, refresh_blockers
 from reviewer.plans.provenance import Provenance
@@ -37,6 +40,13 @@ class GroupOut(BaseModel, from_attributes=True):
 
 class BlockerOut(BaseModel, from_attributes=True):
     code: str = Field(description="For programs. The manual lists the codes, and a later release may add more.")
+    message: str
+
+
+class CounterpartOut(BaseModel):
+    plan: int = Field(description="The plan that it was made again from, or its pull request's preview.")
+    same: bool = Field(description="Both are identical in all that the apply does.")
+    approved_by: list[str]
     message: str
 
 
@@ -73,6 +83,12 @@ class PlanOut(PlanState):
     approved_by: list[str] = Field(description="Those whose approval counts, or counted when it stopped waiting.")
     cancelled_by: str = Field(description="Set if it is `failed` because this person cancelled its apply.")
     superseded_by: int | None
+    planned_again_from: int | None
+    counterpart: CounterpartOut | None
+    carried_approvals: list[str] = Field(description="Those whose approval of the counterpart was carried to it.")
+    change_set: int | None
+    repository: str
+    verified: dict[str, str] = Field(description="The labels that the job's ID token proved.")
     commit: str
     branch: str
     author: str
@@ -97,6 +113,12 @@ def state_of(plan: Plan) -> dict[str, Any]:
     return {name: getattr(plan, name) for name in stored} | {"gate_open": gate_open(plan)}
 
 
+def counterpart_out(plan: Plan) -> CounterpartOut | None:
+    if not (found := counterpart_of(plan)):
+        return None
+    return CounterpartOut(plan=found.earlier.pk, same=found.same, approved_by=found.approvers, message=found.sentence)
+
+
 def plan_out(plan: Plan) -> PlanOut:
     review, provenance = review_of(plan), Provenance.of(plan.provenance)
     derived = state_of(plan) | {
@@ -117,6 +139,11 @@ def plan_out(plan: Plan) -> PlanOut:
         "groups": review.groups,
         "approved_by": approved_by(plan),
         "superseded_by": plan.superseded_by_id,
+        "planned_again_from": plan.planned_again_from_id,
+        "counterpart": counterpart_out(plan),
+        "carried_approvals": carried_approvers(plan),
+        "change_set": getattr(ChangeSet.objects.of(plan), "pk", None),
+        "verified": provenance.verified,
     }
     return PlanOut.model_validate(
         {name: getattr(plan, name) for name in PlanOut.model_fields.keys() - derived} | derived

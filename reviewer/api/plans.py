@@ -35,6 +35,8 @@ class Labels(Schema):
     author_email: str = ""
     pull_request: str = ""
     ci_url: str = ""
+    repository: str = Field("", description="Such as github.com/acme/infra. With `commit`, it names the change set.")
+    source_hash: str = Field("", description="The hash of the stack's sources, which `/affected` compares.")
 
 
 class PlanFilter(Cursor):
@@ -72,10 +74,13 @@ def submit_plan(
     plan_file: File[UploadedFile | None] = None,
     files: File[UploadedFile | None] = None,
     origin: File[UploadedFile | None] = None,
+    reports: File[UploadedFile | None] = None,
+    thin_files: File[UploadedFile | None] = None,
 ) -> Reply[PlanOut]:
     """201 with the new plan. The same upload again gives 200 with the same plan."""
-    saved, tar, made_in = (None if file is None else path_of(file) for file in (plan_file, files, origin))
-    upload = Upload(plan_json=path_of(plan_json), plan_file=saved, files=tar, origin=made_in, **labels.dict())
+    sent = {"plan_file": plan_file, "files": files, "origin": origin, "reports": reports, "thin_files": thin_files}
+    paths: dict[str, Any] = {name: path_of(file) for name, file in sent.items() if file is not None}
+    upload = Upload(plan_json=path_of(plan_json), **paths, **labels.dict())
     with noting_new_stack(request, response, labels.stack):
         plan, created = submit(upload, by=request.auth)
     return Reply(201 if created else 200, plan_out(plan))

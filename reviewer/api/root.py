@@ -12,7 +12,19 @@ from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
-from reviewer.api import applies, audit, drift, plans, rollouts, rules, stacks
+from reviewer.api import (
+    applies,
+    audit,
+    change_sets,
+    drift,
+    job_tokens,
+    plans,
+    policies,
+    rollouts,
+    rules,
+    sources,
+    stacks,
+)
 from reviewer.api.access import TokenAuth
 from reviewer.planfile.errors import PlanFileError, TooLargeError
 from reviewer.refusals import Refusal
@@ -20,7 +32,7 @@ from reviewer.refusals import Refusal
 logger = logging.getLogger(__name__)
 
 api = NinjaAPI(title="Plan Reviewer", version=version("plan-reviewer"), auth=TokenAuth(), urls_namespace="api")
-for subject in (plans, applies, stacks, rules, drift, rollouts, audit):
+for subject in (plans, sources, change_sets, applies, stacks, rules, policies, drift, rollouts, audit, job_tokens):
     api.add_router("", subject.router)
 
 

@@ -13,7 +13,7 @@ from reviewer.plans import stack_changes
 from reviewer.refusals import Forbidden, Invalid
 from reviewer.stacks.models import Rule
 from reviewer.stacks.names import check_name, check_pattern
-from reviewer.stacks.rules import Policy, RuleSettings, policy_for, rule_snapshot
+from reviewer.stacks.rules import ExtraApproval, Policy, RuleSettings, policy_for, rule_snapshot, rules_in_full
 from reviewer.versions import version_of
 
 router = Router(tags=["rules"])
@@ -25,9 +25,12 @@ def _schema(name: str, struct: type[msgspec.Struct], **more: Any) -> Any:
     fields: dict[str, Any] = {
         field.name: (field.type, getattr(blank, field.name)) for field in msgspec.structs.fields(struct)
     }
+    if "extra_approvals" in fields:
+        fields["extra_approvals"] = (list[ExtraApprovalSchema], [])  # type: ignore[valid-type]
     return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **more, **fields)
 
 
+ExtraApprovalSchema = _schema("ExtraApproval", ExtraApproval)
 RuleIn = _schema("RuleIn", RuleSettings, pattern=(str | None, None), version=(str | None, None))
 RuleOut = _schema("RuleOut", RuleSettings, pattern=(str, ...), version=(str, ...))
 PolicyOut = _schema("PolicyOut", Policy, stack=(str, ...))
@@ -37,7 +40,7 @@ PolicyOut = _schema("PolicyOut", Policy, stack=(str, ...))
 def list_rules(request: Request, query: Query[Cursor]) -> dict[str, Any]:
     """For people who see every stack, since patterns name stacks."""
     _require_every_stack(request)
-    found, following = page_of(Rule.objects.prefetch_related("teams"), query, "pk")
+    found, following = page_of(rules_in_full(), query, "pk")
     return {"items": [_out(rule) for rule in found], "next": following}
 
 
@@ -54,7 +57,7 @@ def put_rule(request: Request, pattern: str, body: RuleIn) -> BaseModel:  # type
     With the `version` that was read, a rule that has changed since is left alone, and the answer is 409.
     """
     request.auth.require_admin()
-    settings: dict[str, Any] = dict(body)
+    settings: dict[str, Any] = body.model_dump()  # type: ignore[attr-defined]
     if settings.pop("pattern") not in (None, pattern):
         raise Invalid("The rule was not saved: `pattern` differs from the pattern in the path.")
     version = settings.pop("version")
@@ -75,7 +78,7 @@ def get_policy(request: Request, stack: str) -> BaseModel:
     check_name(stack)
     if not request.auth.may_view(stack):
         raise Http404("There is no such stack that this token may see.")
-    policy: BaseModel = PolicyOut(stack=stack, **msgspec.structs.asdict(policy_for(stack)))
+    policy: BaseModel = PolicyOut(stack=stack, **msgspec.to_builtins(policy_for(stack)))
     return policy
 
 

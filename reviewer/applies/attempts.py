@@ -9,9 +9,10 @@ import msgspec
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from msgspec.structs import replace
 
-from reviewer.applies import reports, workers
-from reviewer.applies.models import Apply, WorkerToken
+from reviewer.applies import replans, reports, workers
+from reviewer.applies.models import Apply, Replan, WorkerToken
 from reviewer.audit.events import record
 from reviewer.engine.results import ApplyResult, Check, Progress, Stop, StopKind
 from reviewer.plans import artifacts
@@ -54,8 +55,12 @@ class DatabaseServer:
         workers.note_attended(attended)
         given_up = Q(launched_at=None, finished_at__isnull=False)
         cancel = attended.filter(given_up | ~Q(cancelled_by=""))
-        queued = workers.plans_to_offer(self.worker, self.pool) if beat.state == "working" else []
-        return HeartbeatReply(self.pool, list(cancel.values_list("job", flat=True)), queued)
+        workers.note_attended(self._replans().filter(job__in=beat.jobs))
+        reply = HeartbeatReply(self.pool, list(cancel.values_list("job", flat=True)), [])
+        if beat.state == "working":
+            reply.queued = workers.plans_to_offer(self.worker, self.pool)
+            reply.replans = replans.to_offer(self.worker, self.pool)
+        return reply
 
     @needs_database()
     def claim(self, job: UUID, plan_id: int) -> Assignment | None:
@@ -82,7 +87,7 @@ class DatabaseServer:
 
     @needs_database()
     def fetch(self, job: UUID, kind: str, target: Path) -> None:
-        attempt = self._attempt(job)
+        attempt = self._replans().filter(job=job).first() or self._attempt(job)
         if not attempt.in_checks:
             raise Stop("cancelled", "The attempt is past its checks.")
         artifact = _uploaded(attempt.plan).filter(kind=kind).first()
@@ -104,6 +109,9 @@ class DatabaseServer:
 
     @needs_database()
     def stop(self, job: UUID, kind: StopKind, reason: str) -> None:
+        if replan := self._replans().filter(job=job).first():
+            replans.fail(replan, reason)
+            return
         with self._locked(job) as attempt:
             if not attempt.in_checks:
                 return
@@ -165,7 +173,22 @@ class DatabaseServer:
                 _end_launched(attempt, result)
 
     @needs_database()
+    def claim_replan(self, job: UUID, replan_id: int) -> Assignment | None:
+        plan = replans.claim(replan_id, job, self.worker, self.pool, self.token)
+        return _assignment(plan, []) if plan else None
+
+    @needs_database()
+    def planned(self, job: UUID, plan_file: bytes, plan_json: bytes) -> None:
+        replan = self._replans().filter(job=job).first()
+        if replan is None:
+            raise UnknownJob(f"This worker has claimed no job {job}.")
+        replans.take_in(replan, plan_file, plan_json)
+
+    @needs_database()
     def resume(self, job: UUID) -> int | None:
+        if replan := self._replans().filter(job=job).first():
+            replans.fail(replan, replans.WORKER_LOST)
+            return None
         self.stop(job, "retry", WORKER_LOST)
         attempt = self._attempt(job)
         workers.note_attended(self._attempts().filter(job=job))
@@ -173,6 +196,9 @@ class DatabaseServer:
 
     def _attempts(self) -> QuerySet[Apply]:
         return Apply.objects.filter(token=self.token) if self.token else Apply.objects.all()
+
+    def _replans(self) -> QuerySet[Replan]:
+        return Replan.objects.filter(token=self.token) if self.token else Replan.objects.all()
 
     def _attempt(self, job: UUID) -> Apply:
         if attempt := self._attempts().filter(job=job).first():
@@ -187,21 +213,27 @@ class DatabaseServer:
 
 
 def assignment_for(attempt: Apply) -> Assignment:
-    """Gather all that the worker is told about a plan that it has claimed."""
-    plan, stack = attempt.plan, attempt.stack
+    """Gather all that the worker is told about a plan that it has claimed to apply."""
+    attempt.plan.stack = attempt.stack
+    scope, ignore = attempt.policy["drift_scope"], attempt.policy["drift_ignore"]
+    return replace(_assignment(attempt.plan, attempt.approvers), drift_scope=scope, drift_ignore=ignore)
+
+
+def _assignment(plan: Plan, approvers: list[str]) -> Assignment:
+    stack = plan.stack
     return Assignment(
         stack=plan.submitted_as,
         root=plan.root,
         digest=plan.digest,
         plan_file_hash=plan.plan_file_hash,
         artifacts=sorted(_uploaded(plan).values_list("kind", flat=True)),
-        approvers=attempt.approvers,
+        approvers=approvers,
         pinned_backend=PinnedBackend(stack.backend_type, stack.backend_location, stack.workspace),
         pinned_lineage=stack.lineage,
         pinned_accounts=stack.accounts,
         pinned_backend_environment=stack.backend_environment,
-        drift_scope=attempt.policy["drift_scope"],
-        drift_ignore=attempt.policy["drift_ignore"],
+        drift_scope="all",
+        drift_ignore=[],
     )
 
 

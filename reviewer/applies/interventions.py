@@ -21,7 +21,7 @@ from reviewer.typed_text import checked_text
 
 def cancel(plan: Plan, *, by: Principal) -> None:
     """End a waiting plan at once, or ask the worker that has it to interrupt the engine."""
-    by.require_submitter(plan.stack.name)
+    by.require_submitter(plan.stack.name, preview=plan.speculative)
     with rechecked(plan):
         attempt = plan.applies.filter(finished_at=None)
         if not attempt.exists():

@@ -4,6 +4,7 @@ import uuid
 
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from reviewer.audit.events import Actor
 from reviewer.plans.models import Plan
@@ -79,6 +80,49 @@ class Apply(models.Model):
     @property
     def in_checks(self) -> bool:
         return not (self.launched_at or self.finished_at)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("worker", self.worker)
+
+
+class Replan(models.Model):
+    """A request that a worker plan an earlier plan's files and variables anew, and what came of it."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        PLANNING = "planning"
+        PLANNED = "planned"
+        FAILED = "failed"
+
+    plan = models.ForeignKey(Plan, on_delete=models.CASCADE, related_name="replans")
+    requested_by = models.TextField()
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    reason = models.TextField(blank=True)  # Why it failed.
+    new_plan = models.ForeignKey(Plan, null=True, on_delete=models.CASCADE, related_name="+")
+    job = models.UUIDField(null=True, unique=True)
+    worker = models.CharField(max_length=200, blank=True)
+    token = models.ForeignKey(WorkerToken, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    heartbeat_at = models.DateTimeField(null=True)
+    missed_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["plan"], condition=Q(finished_at=None), name="one_open_replan_per_plan")
+        ]
+
+    def get_absolute_url(self) -> str:
+        if self.new_plan_id is None:
+            return reverse("plan", args=[self.plan_id])
+        return reverse("plan_compare", args=[self.new_plan_id], query={"with": self.plan_id})
+
+    @property
+    def in_checks(self) -> bool:
+        """As for an attempt: whether its worker may still fetch the files."""
+        return self.state == self.State.PLANNING
 
     @property
     def actor(self) -> Actor:

@@ -10,6 +10,7 @@ from reviewer.engine import results
 from reviewer.engine.results import ApplyResult, Check, Progress
 from reviewer.plans import artifacts
 from reviewer.plans.cleartext import cleartext_path
+from reviewer.plans.inventory import note_objects
 from reviewer.plans.lifecycle import update
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.outdated import note_serial
@@ -82,6 +83,7 @@ def _note_state(attempt: Apply, result: ApplyResult) -> None:
     if result.serial is not None:
         note_serial(attempt.stack, result.serial)
     update(plan, changed_outputs=result.changed_outputs or None)
+    note_objects(attempt.stack, result.objects, timezone.now())
     if result.kind == "applied":
         stack = Stack.objects.filter(pk=attempt.stack_id, drift_status__in=["drifted", "unapplied"])
         stack.update(drift_status="applied_since")

@@ -3,10 +3,12 @@
 from datetime import timedelta
 
 from django.db.models import Q
+from django.dispatch import Signal
 from django.utils import timezone
 
+from reviewer.applies import replans
 from reviewer.applies.attempts import give_up
-from reviewer.applies.models import Apply, Worker
+from reviewer.applies.models import Apply, Replan, Worker
 from reviewer.applies.workers import free_places, live_workers, queued_plans, send_to_pool, silent_since
 from reviewer.plans.lifecycle import advance_all, announce, update
 from reviewer.plans.models import Plan
@@ -16,13 +18,20 @@ from reviewer.stacks.locking import locked
 # A plan is about to expire in the last tenth of its time, or the last two hours if that is less.
 LONGEST_NOTICE = timedelta(hours=2)
 
+# Sent at the end of each sweep, for the apps above this one.
+swept = Signal()
+
 
 def sweep() -> None:
     notice_lost_workers()
     waiting = Plan.objects.unfinished()
-    advance_all(waiting.filter(Q(expires_at__lte=timezone.now()) | Q(status=Status.APPROVED)))
+    # Release 0.1.0 stored no blockers, and the inbox goes by them.
+    unexplained = Q(status=Status.PENDING, stored_blockers=[])
+    advance_all(waiting.filter(Q(expires_at__lte=timezone.now()) | Q(status=Status.APPROVED) | unexplained))
     resend_queued()
+    replans.drop_pointless()
     announce_expiries()
+    swept.send(None)
 
 
 def notice_lost_workers() -> None:
@@ -39,6 +48,10 @@ def notice_lost_workers() -> None:
         with locked(attempt):
             if lost.filter(pk=attempt.pk).exists():
                 give_up(attempt)
+    planning = Replan.objects.filter(state=Replan.State.PLANNING)
+    planning.filter(heartbeat_at__lt=half_ago, missed_at=None).update(missed_at=now)
+    for replan in planning.filter(missed_at__lt=half_ago):
+        replans.fail(replan, replans.WORKER_LOST)
     Worker.objects.filter(seen_at__lt=now - timedelta(hours=1)).delete()
 
 

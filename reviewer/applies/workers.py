@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from reviewer.applies.models import Apply, Worker, WorkerToken
+from reviewer.applies.models import Apply, Replan, Worker, WorkerToken
 from reviewer.celery import send_after_commit
 from reviewer.engine.binaries import TITLES
 from reviewer.plans.models import Plan
@@ -39,7 +39,7 @@ def note_alive(name: str, pool: str, token: WorkerToken | None, beat: Heartbeat)
         Worker.objects.update_or_create(facts, facts | {"started_at": timezone.now()}, name=name)
 
 
-def note_attended(attempts: QuerySet[Apply]) -> None:
+def note_attended(attempts: QuerySet[Apply] | QuerySet[Replan]) -> None:
     """Record that a worker is attending to these attempts."""
     overdue = attempts.filter(finished_at=None, heartbeat_at__lt=silent_since(1 / 12))
     if overdue.exists():
@@ -100,6 +100,15 @@ def worker_warning(plan: Plan) -> str:
     """Say what the pool lacks to apply a waiting plan. Empty if it lacks nothing."""
     if not plan.appliable or plan.status not in WAITING:
         return ""
+    return _lacking(plan)
+
+
+def replan_warning(replan: Replan) -> str:
+    """Say what the pool lacks to plan again. Empty if it lacks nothing."""
+    return _lacking(replan.plan) if replan.state == Replan.State.QUEUED else ""
+
+
+def _lacking(plan: Plan) -> str:
     pool = policy_for(plan.stack.name).pool
     if workers := capable_workers(plan, pool):
         busy = plan.status == Status.QUEUED and not free_places(workers)

@@ -39,9 +39,7 @@ def record(
 ) -> Event:
     """Appends an event. Call it in the change's transaction, after locking rows: it locks the chain until commit."""
     with transaction.atomic(savepoint=False):
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [CHAIN_LOCK])
+        lock_chain()
         sequence, previous = head()
         event = Event(
             sequence=sequence + 1,
@@ -58,6 +56,13 @@ def record(
         event.hash = hash_of(event.entry(previous))
         event.save(force_insert=True)
         return event
+
+
+def lock_chain() -> None:
+    """Takes the chain's lock until the transaction ends. On SQLite every transaction is alone already."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [CHAIN_LOCK])
 
 
 def head() -> tuple[int, str]:

@@ -1,11 +1,14 @@
 """The entry point, which loads a command's module only when that command runs."""
 
+import gc
 from importlib import import_module
 
 import click
 
 # Client commands must start quickly and work where Django's server dependencies do not, such as on Windows.
 COMMANDS = {
+    "run": "client.run",
+    "init": "client.init",
     "submit": "client.submit",
     "status": "client.follow",
     "wait": "client.follow",
@@ -13,9 +16,11 @@ COMMANDS = {
     "reject": "client.decide",
     "apply": "client.decide",
     "cancel": "client.decide",
+    "plan-again": "client.plan_again",
     "show": "client.show",
     "drift": "client.drift",
     "order": "client.order",
+    "rules": "client.rules",
     "rollout": "client.rollout",
     "audit": "client.audit",
     "demo": "server.demo",
@@ -37,11 +42,30 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"reviewer.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        # Starting up makes many objects and next to no garbage, so collecting as often as by default only slows it.
+        gc.set_threshold(50_000)
+        module = import_module(f"reviewer.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
 
+def _print_version(ctx: click.Context, option: click.Parameter, asked: bool) -> None:
+    if asked:
+        from importlib.metadata import distributions
+
+        installed = (each for name in ("plan-reviewer", "plan-reviewer-client") for each in distributions(name=name))
+        click.echo(f"{ctx.info_name}, version {next(installed).version}")
+        ctx.exit()
+
+
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="plan-reviewer")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
 def main() -> None:
     """Review Terraform and OpenTofu plans, then apply exactly what was approved."""

@@ -15,8 +15,8 @@ from reviewer.plans.uploads import Upload
 class Project:
     """It uses only `terraform_data`, which is built into the engine, and keeps its state in `folder`."""
 
-    def __init__(self, name: str, engine: Path, folder: Path) -> None:
-        self.name, self.engine, self.folder = name, engine, folder
+    def __init__(self, name: str, engine: Path, folder: Path, source: str = "") -> None:
+        self.source, self.engine, self.folder = source or name, engine, folder
         self.stack = f"demo/{name}"
         self.root = folder / name
         self.root.mkdir(parents=True)
@@ -39,7 +39,7 @@ class Project:
         self._run("apply", "-input=false", "-auto-approve")
 
     def _check_out(self, version: int) -> None:
-        source = files("reviewer.demo") / "stacks" / f"{self.name}-{version}.tf"
+        source = files("reviewer.demo") / "stacks" / f"{self.source}-{version}.tf"
         (self.root / "main.tf").write_bytes(source.read_bytes())
 
     def _run(self, command: str, *arguments: str) -> bytes:

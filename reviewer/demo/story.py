@@ -12,7 +12,10 @@ from reviewer.accounts.people import add_user
 from reviewer.accounts.principal import Principal
 from reviewer.accounts.tokens import authenticate, issue_token
 from reviewer.audit.events import COMMAND_LINE
+from reviewer.changesets.models import ChangeSet
+from reviewer.demo.change_set import send_change_set
 from reviewer.demo.project import Project
+from reviewer.demo.rules import set_rules
 from reviewer.drift.checks import check_drift
 from reviewer.engine.binaries import EngineError
 from reviewer.plans import decisions, stack_changes
@@ -39,6 +42,9 @@ class Stopped(Exception):
 class Story:
     to_apply: Plan
     to_go_stale: Plan
+    change_set: ChangeSet
+    automatic: Plan
+    denied: Plan | None
 
     def __init__(self, engine: Path, folder: Path) -> None:
         self.engine, self.folder = engine, folder
@@ -51,13 +57,16 @@ class Story:
         """Fill the demo with its history, which a running worker must apply. Raises EngineError or Stopped."""
         # First, since hashing a password holds SQLite's write lock, which the worker will soon need.
         admin, *_ = [self._add_person(role) for role in ROLES]
+        has_policy = set_rules(admin)
         network, shop, dns = (Project(name, self.engine, self.folder) for name in ("network", "shop", "dns"))
         history = [self._submit(project.plan(1), "Set up the shop") for project in (network, shop, dns)]
-        for plan in history:
+        self.automatic = history[0]
+        for plan in history[1:]:
             decisions.approve(plan, by=admin, digest=plan.digest, comment="Only creates.")
-        for name, stack, title in SAMPLES:
-            self._submit(self._sample(name, stack), title)
+        samples = {name: self._submit(self._sample(name, stack), title) for name, stack, title in SAMPLES}
+        self.denied = samples["protection-off"] if has_policy else None
         check_drift(self._sample(*SAMPLES[0][:2]), by=self._pipeline)
+        self.change_set = send_change_set(self.engine, self.folder, by=self._pipeline)
         for plan in history:
             self._wait_until_applied(plan)
         for plan in history[1:]:

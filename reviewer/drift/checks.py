@@ -1,6 +1,7 @@
 """Records a drift check. It keeps only the redacted result, and neither makes nor supersedes a plan."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,7 +13,9 @@ from reviewer.audit.events import record
 from reviewer.drift.excuses import find_excuses
 from reviewer.drift.models import DriftCheck
 from reviewer.drift.result import Result, marks_of, result_of
+from reviewer.drift.unmanaged import Unmanaged, find_unmanaged, read_listing, store_unmanaged
 from reviewer.notifications.outbox import notify
+from reviewer.plans.inventory import marks_in, note_objects
 from reviewer.plans.pins import check_pin
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
 from reviewer.refusals import Conflict, Invalid
@@ -26,9 +29,10 @@ class Checked:
     stack: Stack | None
     result: Result
     not_recorded_reason: str = ""
+    unmanaged: Unmanaged | None = None
 
 
-def check_drift(upload: Upload, *, by: Principal) -> Checked:
+def check_drift(upload: Upload, *, by: Principal, listing: Path | None = None) -> Checked:
     """Raises a Refusal or a PlanFileError."""
     by.require_submitter(upload.stack)
     contents = read_upload(upload)
@@ -38,7 +42,8 @@ def check_drift(upload: Upload, *, by: Principal) -> Checked:
         raise Invalid(f"A drift check needs an ordinary plan, not a {contents.saved.mode} one. Nothing was recorded.")
     analysis = analyse(contents)
     excuses = find_excuses(contents.document, upload.plan_file, policy_for(upload.stack).drift_ignore)
-    result = result_of(analysis, excuses)
+    result, objects = result_of(analysis, excuses), marks_in(upload.plan_json, upload.plan_file)
+    unmanaged = find_unmanaged(read_listing(listing), upload.stack, objects, analysis.scrubber) if listing else None
     with transaction.atomic():
         stacks = Stack.objects.select_for_update(no_key=True)
         stack = stacks.filter(name=upload.stack).first()
@@ -47,12 +52,15 @@ def check_drift(upload: Upload, *, by: Principal) -> Checked:
         if stack and contents.saved:
             check_pin(stack, contents.saved, contents.origin)
         if reason := _not_about_the_stack(upload, contents):
-            return Checked(stack, result, reason)
+            return Checked(stack, result, reason, unmanaged)
         stack, created = stacks.get_or_create(name=upload.stack)
         if created:
             record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
         _store(stack, upload, result, marks_of(analysis, excuses), by)
-    return Checked(stack, result)
+        note_objects(stack, objects, timezone.now())
+        if unmanaged:
+            store_unmanaged(stack, unmanaged, by=by)
+    return Checked(stack, result, unmanaged=unmanaged)
 
 
 def _not_about_the_stack(upload: Upload, contents: Contents) -> str:

@@ -19,6 +19,7 @@ from reviewer.engine.transcript import read_transcript
 from reviewer.engine.tree import ERRORED_STATE, remove_folder
 from reviewer.engine.verdict import INSPECT, LOCK_HELD, STALE, ended_properly, judge
 from reviewer.planfile.errors import PlanFileError
+from reviewer.planfile.managed import marks_of_state
 from reviewer.planfile.states import State, read_state
 
 _SECONDS_TO_READ_STATE = 180
@@ -154,6 +155,7 @@ class Job:
             serial=state.serial if state and errored_state is None else None,
             results=[msgspec.structs.replace(step, address=self._redactor.address(step.address)) for step in steps],
             changed_outputs=effects.changed_outputs(redactor or self._redactor),
+            objects=marks_of_state(state) if state and errored_state is None else None,
         )
 
     def _state_afterwards(self, errored: bytes | None) -> tuple[State | None, Redactor | None]:

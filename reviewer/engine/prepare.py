@@ -43,6 +43,9 @@ from reviewer.wording import counted
 
 _CONST = rb'\bconst"?\s*[=:]\s*"?true'
 _ENCRYPTION = rb'(?m)^\s*encryption\s*\{|"encryption"\s*:'
+# Checking a small plan is mostly starting its providers, which is quicker if Go collects garbage less often.
+# A large plan would pay for that with too much memory, and the apply never gets it.
+_QUICK_START, _SMALL_PLAN_BYTES = {"GOGC": "400"}, 2 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +83,13 @@ def prepare(
 
     `on_check` hears of each check as it ends. `should_stop` is asked a few times a second.
     """
+    with filling(job):
+        Preparation(job, request, on_check, should_stop).run()
+
+
+@contextmanager
+def filling(job: Job) -> Iterator[None]:
+    """Make a new job's folder ready for a `Preparation`, and turn what goes wrong with its files into a Stop."""
     try:
         inbox = job.inbox()
         try:
@@ -87,7 +97,7 @@ def prepare(
         except FileExistsError:
             raise JobError("This job was prepared before. Each attempt needs a new folder.") from None
         try:
-            _Preparation(job, request, on_check, should_stop).run()
+            yield
         finally:
             remove_folder(inbox)
     except PlanFileError as error:
@@ -97,10 +107,10 @@ def prepare(
 
 
 def _trouble(error: OSError) -> str:
-    return f"The worker could not prepare the apply: {error}. Nothing was changed. Fix that on the worker and retry."
+    return f"The worker could not prepare the job: {error}. Nothing was changed. Fix that on the worker and retry."
 
 
-class _Preparation:
+class Preparation:
     def __init__(
         self, job: Job, request: Request, on_check: Callable[[Check], None], should_stop: Callable[[], bool]
     ) -> None:
@@ -173,12 +183,14 @@ class _Preparation:
             scope=request.drift_scope,
             patterns=request.drift_ignore,
             started_in=self.origin.started_in if inside else "",
-            not_mounted_because=mount_if_needed(
-                self.sandbox, self.planned_in, self.saved, self.source, request.plan_json, self.tick
-            ),
+            not_mounted_because=self.mount(),
             tick=self.tick,
             seconds_left=lambda: self.deadline - time.monotonic(),
         )
+
+    def mount(self) -> str:
+        plan_json = self.request.plan_json
+        return mount_if_needed(self.sandbox, self.planned_in, self.saved, self.source, plan_json, self.tick)
 
     @contextmanager
     def check(self, name: str) -> Iterator[Check]:
@@ -228,7 +240,8 @@ class _Preparation:
             backend_environment=self.request.pinned_backend_environment if recorded is None else recorded,
         )
         try:
-            sandbox = Sandbox(self.job.folder, settings)
+            is_small = len(self.request.plan_json) < _SMALL_PLAN_BYTES
+            sandbox = Sandbox(self.job.folder, settings, _QUICK_START if is_small else None)
         except KeyError:
             raise Stop("retry", f"The worker has no OS user named {settings.user}. Nothing was changed.") from None
         if sandbox.account:

@@ -26,6 +26,10 @@ SECONDS_TO_ASK = 180
 
 _WHERE_THE_STATE_IS = ("backend", "cloud", "encryption")
 _ABOUT_RESOURCES = ("import", "moved", "removed")
+_SAME_ACCOUNT = ("alias", "region", "zone", "default_tags", "ignore_tags", "default_labels", "features")
+
+# Asking takes a start of the provider, and the stacks that one command plans mostly sign in alike.
+_answers: dict[str, str] = {}
 
 
 def record_origin(
@@ -41,9 +45,14 @@ def record_origin(
     configs = accounts.in_a_cloud(provider_configs(saved, document, source))
     found = accounts.named_by_plan(saved, configs)
     unnamed = [config for config in configs if config.name not in map(accounts.config_name, found)]
-    if to_ask := [config for config in unnamed if _can_be_asked(config, source, document)]:
+    questions = {each.name: _question(each, root) for each in unnamed if _can_be_asked(each, source, document)}
+    found |= {name: _answers[question] for name, question in questions.items() if question in _answers}
+    if to_ask := [config for config in unnamed if config.name in questions and config.name not in found]:
         try:
             found |= _ask(plan, saved, document, source, root, to_ask, program())
+            _answers.update(
+                {question: found[name] for name, question in questions.items() if question and name in found}
+            )
         except (OSError, subprocess.TimeoutExpired, PlanFileError) as error:
             cause = "it took too long" if isinstance(error, subprocess.TimeoutExpired) else str(error)
             warn(f"The engine could not be asked which account the plan was made in: {cause}")
@@ -64,6 +73,19 @@ def _as_the_engine_saw(root: Path, inside_files: str) -> str:
     spelled = Path(os.environ.get("PWD") or root)
     same = spelled.is_absolute() and spelled.resolve() == root
     return str(spelled if same and (inside_files == "." or spelled.match(inside_files)) else root)
+
+
+def _question(config: ProviderConfig, root: Path) -> str:
+    """Describe all that decides a configuration's account, or nothing if that depends on the rest of its stack."""
+    nodes = [node for name, node in config.arguments.items() if name not in _SAME_ACCOUNT]
+    inner = [each for block in config.blocks for each in block.blocks if each.header[0] not in _SAME_ACCOUNT]
+    nodes += [each.node for each in inner]
+    if any(next(descendants(node, kind), None) for node in nodes for kind in ("variable_expr", "function_call")):
+        return ""
+    texts = sorted(text_of(node.parent if node.type == "expression" and node.parent else node) for node in nodes)
+    environment = sorted((name, value) for name, value in os.environ.items() if name not in ("PWD", "TF_WORKSPACE"))
+    names_a_file = re.search("file|credentials|path", " ".join(texts))
+    return repr((config.type, texts, environment, root if names_a_file else None))
 
 
 def _can_be_asked(config: ProviderConfig, source: Source, document: PlanDocument) -> bool:

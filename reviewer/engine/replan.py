@@ -109,7 +109,8 @@ class SecondPlan:
             return Stop(
                 "failed",
                 "The configuration does not plan with the files that were sent, so its apply could fail midway. "
-                "Nothing was changed. Submit it with every file that it reads: --include adds one that git ignores."
+                "Nothing was changed. Send every file that it reads: list it under the stack's `files` in "
+                "reviewer.toml, or give it to `submit` with --include."
                 f"\n{problem}",
             )
         reason = "The second plan, which looks for drift, failed. Nothing was changed. Fix the cause and retry."

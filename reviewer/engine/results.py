@@ -97,3 +97,5 @@ class ApplyResult:
     """Every step that was started, or may have been, checked against the state. They replace those of `Progress`."""
     changed_outputs: dict[str, list[str]] = field(default_factory=dict)
     """Each output that the apply added, changed or removed, with the marks of the texts that it no longer holds."""
+    objects: list[str] | None = None
+    """Hashes of the real objects in the state now. None if it could not be read."""

@@ -8,7 +8,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -63,8 +63,9 @@ class Sandbox:
     data/     the engine's: TF_DATA_DIR, outside the tree so that uploaded files cannot pose as part of it
     """
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, folder: Path, settings: Settings, defaults: Mapping[str, str] | None = None) -> None:
+        """`defaults` are variables for the engine, unless the worker's environment has them."""
+        self.settings, self.defaults = settings, dict(defaults or {})
         self.program = settings.program
         self.private = folder / "private"
         self.tree = folder / "tree"
@@ -80,7 +81,7 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         needed = {f"TF_VAR_{name}" for name in self.settings.ephemeral_variables}
         env = {name: value for name, value in os.environ.items() if name in needed or not _KEPT_BACK.fullmatch(name)}
-        env = pointed_at(self.settings.backend_type, self.settings.backend_environment, env)
+        env = pointed_at(self.settings.backend_type, self.settings.backend_environment, self.defaults | env)
         if self.account:
             home = self.account.pw_dir if Path(self.account.pw_dir).is_dir() else str(self.data)
             env |= {"HOME": home, "USER": self.account.pw_name, "LOGNAME": self.account.pw_name}

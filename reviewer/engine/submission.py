@@ -16,12 +16,20 @@ from reviewer.planfile.packing import choose_files
 from reviewer.planfile.saved import read_saved_plan
 from reviewer.planfile.source import Source
 
+_RUNS_PROGRAMS = (
+    rb'\b(provisioner|data|resource|action)["\s:{[]+(local-exec|remote-exec|file|external|shell_\w+|local_command)\b'
+)
+
 
 @dataclass(frozen=True)
 class FileOptions:
     base: Path | None = None
     exclude: Sequence[str] = ()
     include: Sequence[str] = ()
+    sources: Sequence[Path] | None = None
+    """The stack's own files. If they are given, the rest of the repository stays behind."""
+    whole_for_programs: bool = True
+    """Send the rest after all if the configuration runs a program, which may read anything."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Gathered:
     root: str
     files: Path
     origin: Path
+    own: list[str]
+    """The files that git ignores, which other stacks' tars lack."""
 
 
 def gather(
@@ -39,17 +49,22 @@ def gather(
     into: Path,
     warn: Callable[[str], None],
     applied_commit: str | None = None,
+    program: Path | None = None,
 ) -> Gathered:
     """Write the tar of files and the record of the plan's origin into a folder. Raises PlanFileError.
 
-    `applied_commit` is as `read_history` takes it.
+    `applied_commit` is as `read_history` takes it. `program` is the engine that made the plan, if that is known.
     """
     saved, document = read_saved_plan(plan), read_plan(plan_json)
-    read = read_by_functions(Source(saved), document) | named_in_values(plan_json)
-    chosen = choose_files(root, saved, base=options.base, exclude=options.exclude, include=options.include, read=read)
-    gathered = Gathered(chosen.root, into / "files.tar.gz", into / "origin.json")
+    source = Source(saved)
+    read = read_by_functions(source, document) | named_in_values(plan_json)
+    only = None if options.whole_for_programs and source.mentions(_RUNS_PROGRAMS) else options.sources
+    chosen = choose_files(
+        root, saved, base=options.base, exclude=options.exclude, include=options.include, read=read, only=only
+    )
+    gathered = Gathered(chosen.root, into / "files.tar", into / "origin.json", chosen.ignored_by_git or [])
     chosen.write(gathered.files)
-    origin = record_origin(plan, saved, document, chosen, lambda: engine_that_made(saved, root).path, warn)
+    origin = record_origin(plan, saved, document, chosen, lambda: program or engine_that_made(saved, root).path, warn)
     origin = replace(origin, history=read_history(root.resolve(), saved, chosen.named, applied_commit))
     gathered.origin.write_bytes(msgspec.json.encode(origin, order="sorted"))
     return gathered

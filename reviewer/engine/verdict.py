@@ -1,5 +1,8 @@
 """Says how a launched apply ended, from its exit status and what the engine printed."""
 
+import re
+
+from reviewer.engine.events import Diagnostic
 from reviewer.engine.redaction import Redactor
 from reviewer.engine.results import ApplyResult
 from reviewer.engine.runs import Result
@@ -9,6 +12,11 @@ LOCK_HELD = "Error acquiring the state lock"
 STALE = ("Saved plan is stale", "Saved plan does not match the given state")
 # From OpenTofu 1.12, the error with which a destroy ends that did all that was planned, forgets included.
 _ONLY_FORGOT = "Destroy was successful but left behind forgotten instances"
+_NEW_HASH = re.compile(r"invalid\s+new\s+value\s+for\s+\S*(hash|etag|md5|sha\d+|checksum)\b")
+_BUILD_DIFFERS = (
+    "A file that the apply built has another hash than the plan expected, so a new plan would fail in the same way. "
+    "Build the file before planning, or stop tracking its hash, as with `ignore_source_code_hash` in the Lambda module."
+)
 INSPECT = (
     "Some changes may have been made without being saved in the state, and the state may still be locked. "
     "Compare the log with the real objects before planning again."
@@ -55,5 +63,12 @@ def judge(
     else:
         cause = f": {errors[0].headline(redactor)[:500]}" if errors and redactor else ""
         done = "What had finished is saved in the state" if transcript.touched else "Nothing was changed"
-        reason = f"The apply failed{cause}. {done}. Fix the cause and plan again."
+        reason = f"The apply failed{cause}. {done}. {_advice(errors)}"
     return ApplyResult("failed", reason, cancelled, timed_out)
+
+
+def _advice(errors: list[Diagnostic]) -> str:
+    inconsistent = (each for each in errors if each.summary == "Provider produced inconsistent final plan")
+    if any(_NEW_HASH.search(each.detail) for each in inconsistent):
+        return _BUILD_DIFFERS
+    return "Fix the cause and plan again."

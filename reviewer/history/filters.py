@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 from math import inf
 from typing import Any
 
+from django.db import connection
 from django.db.models import F, Lookup, Q, QuerySet, Subquery
 from django.utils import timezone
 
@@ -69,8 +70,23 @@ def containing(field: str, text: str) -> Q:
 
 def values_containing(model: type[Plan | Event], field: str, text: str) -> list[str]:
     """Returns the values of an indexed column that contain the text in any case, so that a filter can use the index."""
-    values = model.objects.order_by().values_list(field, flat=True).distinct()
-    return [value for value in values if text.casefold() in value.casefold()]
+    return [value for value in _distinct(model, field) if text.casefold() in value.casefold()]
+
+
+def _distinct(model: type[Plan | Event], field: str) -> list[str]:
+    """Returns a column's values by stepping through its index from one to the next. `DISTINCT` reads every row."""
+    table, column = map(connection.ops.quote_name, (model._meta.db_table, field))
+    # An index for patterns has an order of its own, with other operators.
+    for_patterns = any(index.fields[0] == field and index.opclasses for index in model._meta.indexes)
+    after, order = ("~>~", "USING ~<~") if for_patterns and connection.vendor == "postgresql" else (">", "")
+    first = f"SELECT {column} FROM {table} {{}} ORDER BY {column} {order} LIMIT 1"  # noqa: S608
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"WITH RECURSIVE found(value) AS (SELECT ({first.format('')}) UNION ALL "  # noqa: S608
+            f"SELECT ({first.format(f'WHERE {column} {after} found.value')}) FROM found WHERE value IS NOT NULL) "
+            "SELECT value FROM found WHERE value IS NOT NULL"
+        )
+        return [value for (value,) in cursor]
 
 
 def people_matching(text: str) -> list[User]:

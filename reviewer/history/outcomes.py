@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Apply
+from reviewer.assessments.models import AutomaticApproval, EmergencyApproval
 from reviewer.history.filters import containing, in_stacks, listed_if_few, on_days, people_matching, values_containing
 from reviewer.plans.approvals import is_author
 from reviewer.plans.models import Decision, Plan, Verdict
@@ -29,6 +30,13 @@ class DecidedPlan:
     rejected_by: list[str]
     approved_by_author: bool
     approved_at: datetime | None  # When the last of `approved_by` approved.
+    carried: list[str]  # Those of `approved_by` who approved an identical plan, and were not asked again.
+    automatic: AutomaticApproval | None
+    emergencies: list[EmergencyApproval]  # Also those that were withdrawn, or did not count.
+
+    @property
+    def in_emergency(self) -> bool:
+        return any(each.counts for each in self.emergencies)
 
 
 def find_outcomes(
@@ -75,17 +83,35 @@ def with_people(plans: Sequence[Plan]) -> list[DecidedPlan]:
     ):
         decided[decision.plan_id].append(decision)
     launched = dict(Apply.objects.filter(plan__in=plans, launched_at__isnull=False).values_list("plan", "approvers"))
-    return [_outcome(plan, decided[plan.pk], launched.get(plan.pk)) for plan in plans]
+    automatic, emergencies = AutomaticApproval.objects.in_bulk([plan.pk for plan in plans]), defaultdict(list)
+    for emergency in EmergencyApproval.objects.filter(plan__in=plans).select_related("user"):
+        emergencies[emergency.plan_id].append(emergency)
+    return [
+        _outcome(plan, decided[plan.pk], launched.get(plan.pk), automatic.get(plan.pk), emergencies[plan.pk])
+        for plan in plans
+    ]
 
 
-def _outcome(plan: Plan, decisions: list[Decision], counted: list[str] | None) -> DecidedPlan:
+def _outcome(
+    plan: Plan,
+    decisions: list[Decision],
+    counted: list[str] | None,
+    automatic: AutomaticApproval | None,
+    emergencies: list[EmergencyApproval],
+) -> DecidedPlan:
     rejected_by = [each.user.username for each in decisions if each.verdict == Verdict.REJECT]
-    approvers = [each.user for each in decisions if each.counts and each.user.username not in rejected_by]
-    approved_by = [user.username for user in approvers] if counted is None else counted
-    by_author = any(user.username in approved_by and is_author(user, plan) for user in approvers)
-    approvals = [each for each in decisions if each.verdict == Verdict.APPROVE and each.user.username in approved_by]
-    approved_at = max((each.created_at for each in approvals), default=None)
-    return DecidedPlan(plan, approved_by, rejected_by, by_author, approved_at)
+    approvals: list[Decision | EmergencyApproval] = [each for each in decisions if each.verdict == Verdict.APPROVE]
+    approvals += [each for each in emergencies if each.counts]
+    approvers = [each.user for each in approvals if each.counts and each.user.username not in rejected_by]
+    names = [*([automatic.approver] if automatic else []), *(user.username for user in approvers)]
+    approved_by = list(dict.fromkeys(names)) if counted is None else counted
+    carried = [each.user.username for each in decisions if each.carried_from_id and each.user.username in approved_by]
+    by_author = any(
+        user.username in approved_by and is_author(user, plan, carried=user.username in carried) for user in approvers
+    )
+    times = [each.created_at for each in approvals if each.user.username in approved_by]
+    approved_at = max([*times, automatic.created_at] if automatic else times, default=None)
+    return DecidedPlan(plan, approved_by, rejected_by, by_author, approved_at, carried, automatic, emergencies)
 
 
 def _involving(person: str) -> Q:
@@ -96,7 +122,8 @@ def _involving(person: str) -> Q:
         condition |= containing("author", person) | containing("author_email", person)
     if users:
         decided = Decision.objects.filter(user__in=users).values_list("plan", flat=True)
-        condition |= Q(submitter__in=users) | Q(pk__in=listed_if_few(decided))
+        in_emergency = list(EmergencyApproval.objects.filter(user__in=users).values_list("plan", flat=True))
+        condition |= Q(submitter__in=users) | Q(pk__in=listed_if_few(decided)) | Q(pk__in=in_emergency)
     # Their commits may state the name where the text matched the address, or the other way round.
     for user in users[:MOST_PEOPLE]:
         condition |= Q(author__iexact=user.username)

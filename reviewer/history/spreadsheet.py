@@ -22,7 +22,7 @@ PLAN_COLUMNS = [
 ]
 
 # At the end, since people's scripts may count columns.
-LAST_COLUMNS = ["approved_at", "speculative", "cancelled_by"]
+LAST_COLUMNS = ["approved_at", "speculative", "cancelled_by", "emergency", "carried_for"]
 
 Row = Sequence[str | int]
 
@@ -105,7 +105,9 @@ def _plan_cells(outcome: DecidedPlan) -> Row:
 
 
 def _last_cells(outcome: DecidedPlan) -> Row:
-    return [_in_utc(outcome.approved_at), _yes(outcome.plan.speculative), outcome.plan.cancelled_by]
+    plan = outcome.plan
+    how = _yes(outcome.in_emergency), ", ".join(outcome.carried)
+    return [_in_utc(outcome.approved_at), _yes(plan.speculative), plan.cancelled_by, *how]
 
 
 def _in_utc(moment: datetime | None) -> str:

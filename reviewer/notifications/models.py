@@ -18,6 +18,7 @@ class Kind(models.TextChoices):
     INTERRUPTED = "interrupted", "Interrupted"
     NEEDS_RETRY = "needs_retry", "Needs a retry"
     DRIFT_FOUND = "drift_found", "Drift check found changes"
+    EMERGENCY = "emergency", "Approved in an emergency"
 
 
 TEST = "test"  # The kind of "Send a test", which no channel subscribes to.

@@ -19,9 +19,13 @@ KEPT_FOR = timedelta(days=30)
 
 def notify(kind: str, *, stack: str, title: str, body: str, path: str, data: dict[str, Any]) -> None:
     """Queues a notification for each channel that wants this kind and stack. Give it only redacted text."""
+    post(listening(kind, [stack]), kind, stack=stack, title=title, body=body, path=path, data=data)
+
+
+def listening(kind: str, stacks: list[str]) -> list[Channel]:
+    """Lists the channels that want this kind for at least one of the stacks."""
     channels = Channel.objects.filter(enabled=True)
-    listening = [channel for channel in channels if kind in channel.kinds and matches(stack, channel.stacks)]
-    post(listening, kind, stack=stack, title=title, body=body, path=path, data=data)
+    return [each for each in channels if kind in each.kinds and any(matches(name, each.stacks) for name in stacks)]
 
 
 def post(

@@ -20,7 +20,7 @@ from reviewer.audit.events import Actor, record
 from reviewer.operations import snapshots
 from reviewer.operations.exclusion import exclusively
 from reviewer.plans.artifacts import key_id
-from reviewer.plans.models import Artifact
+from reviewer.plans.models import Artifact, StoredPart
 
 FORMAT = 1
 DATABASE = "database"
@@ -56,7 +56,7 @@ def back_up(output: IO[bytes], *, actor: Actor) -> Manifest:
             with copy.open("rb") as file:
                 manifest.sha256[DATABASE] = _add(tar, DATABASE, file)
         # A file is stored before its row, and nothing is deleted meanwhile, so these cover the copy's rows.
-        stored = list(Artifact.objects.order_by("pk").values_list("name", "key_id"))
+        stored = [*Artifact.objects.values_list("name", "key_id"), *StoredPart.objects.values_list("name", "key_id")]
         needed["ARTIFACT_KEYS"] = sorted({key for _, key in stored})
         for name, _ in stored:
             try:

@@ -33,6 +33,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             # Analysing a very large plan can keep a process from its heartbeat for a while.
             "timeout": 300,
             "graceful_timeout": 30,
+            # Longer than clients and proxies keep an idle connection, or one could be closed just as it is used.
+            "keepalive": 75,
             "loglevel": "warning",
             "logger_class": "reviewer.operations.web_log.WebLog",
             "control_socket_disable": True,

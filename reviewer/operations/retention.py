@@ -17,7 +17,8 @@ from django.utils import timezone
 from reviewer.audit.events import Actor, record
 from reviewer.audit.models import Event
 from reviewer.operations.exclusion import exclusively
-from reviewer.plans.models import Artifact, Plan
+from reviewer.plans.models import Artifact, Plan, StoredPart
+from reviewer.plans.stored_files import delete_unused_parts
 
 ARTIFACT_NAME = re.compile("[0-9a-f]{2}/[0-9a-f]{32}")
 RESTORED = "installation.restored"
@@ -46,6 +47,7 @@ def prune(*, actor: Actor, dry_run: bool = False) -> Pruned:
                 default_storage.delete(name)
             for plan_id in plans:
                 _delete_artifacts(Plan.objects.select_related("stack").get(pk=plan_id), actor)
+            delete_unused_parts()
             sessions.delete()
         return found
 
@@ -77,7 +79,7 @@ def _stray_files() -> Iterator[str]:
     until = timezone.now() - ABANDONED_AFTER
     if since is None:
         return
-    known = set(Artifact.objects.values_list("name", flat=True))
+    known = {*Artifact.objects.values_list("name", flat=True), *StoredPart.objects.values_list("name", flat=True)}
     for folder in default_storage.listdir("")[0]:
         for file in default_storage.listdir(folder)[1] if len(folder) == 2 else ():
             name = f"{folder}/{file}"

@@ -7,12 +7,12 @@ from django.db import transaction
 
 from reviewer.accounts.second_factor import reseal_second_factors
 from reviewer.audit.events import Actor, record
+from reviewer.forges.connections import reseal_connections
 from reviewer.notifications.models import Channel
 from reviewer.notifications.sealing import seal, unseal
 from reviewer.operations.exclusion import exclusively
-from reviewer.plans import artifacts
-from reviewer.plans.cleartext import cleartext_path
-from reviewer.plans.models import Artifact
+from reviewer.plans import artifacts, sealed_files
+from reviewer.plans.models import Artifact, StoredPart
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Unavailable
 from reviewer.stacks.locking import locked
@@ -30,8 +30,10 @@ def rotate(*, actor: Actor) -> Rotated:
     with exclusively():
         record("keys.rotation_started", "Began to encrypt with the newest keys.", actor=actor, key_id=result.key_id)
         _rotate_artifacts(result)
+        _rotate_parts(result)
         result.left += [f"The second factor of {name}: no secret key opens it." for name in reseal_second_factors()]
         _reseal_channels(result)
+        result.left += reseal_connections()
         summary = f"Encrypted {result.done:,} artifacts with key {result.key_id}; {len(result.left):,} items are left."
         record("keys.rotated", summary, actor=actor, key_id=result.key_id, done=result.done, left=len(result.left))
     return result
@@ -50,6 +52,19 @@ def _rotate_artifacts(result: Rotated) -> None:
                 result.left.append(f"Plan {artifact.plan}, {artifact.kind}: {error}")
 
 
+def _rotate_parts(result: Rotated) -> None:
+    for pk in list(StoredPart.objects.exclude(key_id=result.key_id).values_list("pk", flat=True)):
+        old, new = StoredPart.objects.get(pk=pk), StoredPart()
+        try:
+            sealed_files.seal(new, sealed_files.unseal(old))
+        except (Unavailable, artifacts.DamagedArtifact) as error:
+            result.left.append(f"Files of plan #{old.artifacts.values_list('plan', flat=True).last()}: {error}")
+            continue
+        swapped = StoredPart.objects.filter(pk=pk, name=old.name).update(name=new.name, key_id=new.key_id)
+        artifacts.discard(old if swapped else new)
+        result.done += 1
+
+
 @transaction.atomic
 def _reseal_channels(result: Rotated) -> None:
     for channel in Channel.objects.select_for_update():
@@ -63,9 +78,7 @@ def _reseal_channels(result: Rotated) -> None:
 
 
 def _encrypt_again(old: Artifact) -> None:
-    with cleartext_path() as clear:
-        artifacts.restore(old, clear)
-        new = artifacts.store(old.kind, clear)
+    sealed_files.seal(new := Artifact(), sealed_files.unseal(old))
     with locked(old.plan) as plan:
         # A worker may have read the row and be about to open the file.
         if not (in_use := plan.status == Status.APPLYING):

@@ -115,7 +115,7 @@ def _scan(
     files: dict[str, BundledFile] = {}
     folders: set[str] = set()
     size = kept = 0
-    with _open(path) as tar:
+    with open_tar(path) as tar:
         for count, member in enumerate(tar, 1):
             if count > 2 * MAX_FILES or len(files) >= MAX_FILES:
                 raise TooLargeError(f"The tar holds more than {MAX_FILES:,} files. {NARROW}")
@@ -216,7 +216,8 @@ class _Guarded:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[tarfile.TarFile]:
+def open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    """Open a plain or gzipped tar, all of whose members the block must go through. Raises PlanFileError."""
     with path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         guarded = _Guarded(stream)

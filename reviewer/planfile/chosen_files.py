@@ -1,6 +1,5 @@
 """The files that were chosen to travel with a plan, and how they are written to a tar."""
 
-import gzip
 import io
 import tarfile
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ class Chosen:
     platform_marker: str | None
 
     def write(self, out: Path) -> None:
-        """Write a gzipped tar."""
+        """Write a plain tar."""
         size = sum(each.stat().st_size for each in self.entries.values() if isinstance(each, Path) and each.is_file())
         if len(self.entries) >= MAX_FILES or size > MAX_UNPACKED_BYTES:
             raise TooLargeError(
@@ -32,11 +31,7 @@ class Chosen:
                 f"{MAX_FILES:,} files and {MAX_UNPACKED_BYTES >> 20:,} MiB. {NARROW}"
             )
         folders = {str(parent): self.base / parent for name in self.entries for parent in Path(name).parents}
-        with (
-            out.open("wb") as file,
-            gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=6, mtime=0) as packed,
-            tarfile.open(fileobj=packed, mode="w", encoding="utf-8") as tar,
-        ):
+        with tarfile.open(out, "w", encoding="utf-8") as tar:
             for name, source in sorted((folders | self.entries).items()):
                 _add(tar, Path(name).as_posix(), source)
             if self.platform_marker:

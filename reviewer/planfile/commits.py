@@ -1,6 +1,7 @@
 """Asks git who wrote a stack's unapplied commits, and where the planned commit stands in the history."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,21 +27,8 @@ def read_history(root: Path, saved: SavedPlan, read: Iterable[Path], applied: st
     repository = Path(top).resolve()
     # The commit itself names its parents, even where a shallow clone lacks them.
     parents = [line.split()[1] for line in head.partition("\n\n")[0].splitlines() if line.startswith("parent ")]
-    known = applied and len(applied) >= 7 and all(each in "0123456789abcdef" for each in applied)
-    base = (applied if known else None) or "".join(parents[:1])
-    complete = _reaches(repository, base)
-    for depth in _DEPTHS if applied is not None else ():
-        if not complete and _shallow_commits(repository):
-            _git(
-                repository,
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                f"--deepen={depth}",
-                "origin",
-                _git(repository, "rev-parse", "HEAD"),
-            )
-            complete = _reaches(repository, base)
+    base = (applied if _is_commit(applied) else None) or "".join(parents[:1])
+    complete = _reaches(repository, base) if applied is None else deepen(repository, base)
     if not complete:
         # It is out of reach, as after a force push or for an old job. The plan before still gives its authors.
         base = "".join(parents[:1])
@@ -63,6 +51,23 @@ def read_history(root: Path, saved: SavedPlan, read: Iterable[Path], applied: st
     )
 
 
+def deepen(repository: Path, base: str) -> bool:
+    """Fetch more of a shallow clone's history until it reaches `base`, and say whether it does."""
+    if base and not _is_commit(base):
+        return False
+    for depth in _DEPTHS:
+        if _reaches(repository, base):
+            return True
+        if _shallow_commits(repository):
+            head = _git(repository, "rev-parse", "HEAD")
+            _git(repository, "fetch", "--quiet", "--no-tags", f"--deepen={depth}", "origin", head)
+    return _reaches(repository, base)
+
+
+def _is_commit(text: str | None) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{7,}", text or ""))
+
+
 def _reaches(repository: Path, base: str) -> bool:
     """Whether the clone holds every commit since `base`, with the parent that each is a change to."""
     since = _git(repository, "rev-list", "HEAD", *[f"^{base}"] * bool(base), default="?")
@@ -78,16 +83,19 @@ def _shallow_commits(repository: Path) -> set[str]:
 def _paths_of_the_stack(repository: Path, root: Path, unit: Path, saved: SavedPlan, read: Iterable[Path]) -> list[str]:
     """List git's pathspecs for the stack's modules, the files that they read, and variable files of no other stack."""
     folders = {unit, *read, *(Path(os.path.normpath(root / module.dir)) for module in saved.modules)}
-    tracked = [repository / name for name in _git(repository, "ls-files", "-z").split("\0")]
+    names = _git(repository, "ls-files", "-z").split("\0")
+    tracked = [
+        repository / name for name in names if name.endswith((*SOURCE_SUFFIXES, ".hcl", ".yaml")) or ".tfvars" in name
+    ]
     sources = [path for path in tracked if path.name.endswith(SOURCE_SUFFIXES) or path.name == "terragrunt.hcl"]
     if unit != root:
         # Terragrunt plans a copy of the module, and takes settings from the folders above the unit.
         copied = {(Path(name).name, content) for name, content in saved.sources.items()}
-        names = {name for name, _ in copied}
+        copied_names = {name for name, _ in copied}
         folders |= {
             each.parent
             for each in sources
-            if each.name in names and each.is_file() and (each.name, each.read_bytes()) in copied
+            if each.name in copied_names and each.is_file() and (each.name, each.read_bytes()) in copied
         }
         folders |= {path for path in tracked if path.suffix in (".hcl", ".yaml") and path.parent in unit.parents}
     others = {path.parent for path in sources} - folders

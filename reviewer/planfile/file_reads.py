@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice, product
+from typing import Any
 
 from tree_sitter import Node
 
@@ -19,25 +20,26 @@ _MOST_DEPTH = 30
 _MOST_ALTERNATIVES = 16
 # A whole JSON string, also one that is itself inside JSON text.
 _PATH_IN_JSON = re.compile(rb'(?<=")[\w./@+ -]{0,200}?\.\./[\w./@+ -]{1,300}(?=\\*")')
+_PATH_FUNCTIONS = ("abspath", "coalesce", "dirname", "format", "try")
 _JOINED = ("quoted_template", "string_lit")
 _WRAPPERS = ("expression", "template_expr", "literal_value", "template_interpolation")
 
 
 def read_by_functions(source: Source, document: PlanDocument) -> set[str]:
     """List glob patterns, relative to the root module, of what `file()` and its kin read. A `*` may span folders."""
-    return {_glob(parts) for parts in _arguments(source, document, FILE_FUNCTION)}
+    return {_glob(parts) for parts in _arguments(source, document.variable_values(), FILE_FUNCTION)}
 
 
 def listed_by_fileset(source: Source, document: PlanDocument) -> set[str]:
     """The same for `fileset()` alone, and only where its folder is known."""
-    return {_glob(parts) for parts in _arguments(source, document, _FILESET) if "*" not in parts[0]}
+    return {_glob(parts) for parts in _arguments(source, document.variable_values(), _FILESET) if "*" not in parts[0]}
 
 
 def contents_read_by(
     source: Source, document: PlanDocument, expressions: list[tuple[str, Node]], paths: list[tuple[str, Node]]
 ) -> set[str]:
     """The same for the files whose text reaches these expressions, and those that `paths` name. Hashes are no text."""
-    evaluator = _Evaluator(source, document)
+    evaluator = _Evaluator(source, document.variable_values())
     for module, expression in source.reached(expressions):
         for called, arguments in map(call_of, descendants(expression, "function_call")):
             paths = paths + [
@@ -47,8 +49,26 @@ def contents_read_by(
     return found - {"*"}
 
 
-def _arguments(source: Source, document: PlanDocument, function: re.Pattern[bytes]) -> Iterator[tuple[str, ...]]:
-    evaluator = _Evaluator(source, document)
+def read_before_planning(source: Source) -> tuple[set[str], set[str]]:
+    """With no plan to go by, list the patterns that functions read, and those of other texts that look like paths."""
+    evaluator, texts = _Evaluator(source, {}), set()
+    for module in source.folders:
+        for name in source.files_of(module):
+            for node in descendants(source.parsed(name).node, "expression") if b"../" in source.files[name] else ():
+                if b"../" in (node.text or b"") and node.named_children[0].type in ("literal_value", "template_expr"):
+                    # The parser drops the spaces around an interpolation, which part a command's words.
+                    spaced = re.sub(r"\$\{path\.(root|cwd)\}", ".", text_of(node))
+                    texts |= {*evaluator.texts(module, node), spaced.replace("${path.module}", source.folders[module])}
+    return {_glob(parts) for parts in _arguments(source, {}, FILE_FUNCTION)}, paths_in(" ".join(texts))
+
+
+def paths_in(text: str) -> set[str]:
+    """List the words of a text, such as a command, that may be a path out of the root module."""
+    return {_glob((word,)) for word in re.split(r"[^\w./@+*-]+", text) if "../" in word and not word.startswith("/")}
+
+
+def _arguments(source: Source, variables: Mapping[str, Any], function: re.Pattern[bytes]) -> Iterator[tuple[str, ...]]:
+    evaluator = _Evaluator(source, variables)
     for module in source.folders:
         for name in source.files_of(module):
             for call in (
@@ -77,8 +97,8 @@ def named_in_values(plan_json: bytes) -> set[str]:
 class _Evaluator:
     """Gives the texts that an expression may have, with `*` for each part that only the engine can work out."""
 
-    def __init__(self, source: Source, document: PlanDocument) -> None:
-        self.source, self.variables = source, document.variable_values()
+    def __init__(self, source: Source, variables: Mapping[str, Any]) -> None:
+        self.source, self.variables = source, variables
 
     def texts(self, module: str, node: Node, depth: int = 0) -> list[str]:
         children = [child for child in node.named_children if not child.type.endswith(("_start", "_end", "comment"))]
@@ -96,9 +116,7 @@ class _Evaluator:
             return [text for texts in of(children[1:]) for text in texts]
         if node.type == "function_call":
             function, arguments = call_of(node)
-            return (
-                _called(function, of(arguments)) if function in ("abspath", "format", "coalesce", "try") else _UNKNOWN
-            )
+            return _called(function, of(arguments)) if function in _PATH_FUNCTIONS else _UNKNOWN
         if children and children[0].type == "variable_expr":
             names = next(references(node)).names
             whole = len(names) == len(children) == (3 if names[0] == "module" else 2)
@@ -118,6 +136,8 @@ class _Evaluator:
 
 
 def _called(function: str, arguments: list[list[str]]) -> list[str]:
+    if function == "dirname":
+        return [text if text.endswith("*") else f"{text}/.." for texts in arguments for text in texts]
     if function != "format":
         return [text for texts in arguments for text in texts]
     formatted = []

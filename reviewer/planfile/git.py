@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -12,16 +12,21 @@ def patterns_in(*files: Path) -> list[str]:
     return [line for file in files if file.is_file() for line in file.read_text("utf-8-sig", "replace").splitlines()]
 
 
-def listed_by_git(repository: Path) -> Iterator[Path]:
-    command = ["git", "--git-dir=.git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+def listed_by_git(
+    repository: Path, *, untracked: bool = True, within: Collection[Path] | None = None
+) -> Iterator[Path]:
+    """List the files of a repository and its submodules, or only those at or below some paths."""
+    command = ["git", "--git-dir=.git", "ls-files", "-z", "--cached", "--exclude-standard", *["--others"] * untracked]
     output = subprocess.run(command, cwd=repository, capture_output=True, check=True).stdout
-    for name in filter(None, output.split(b"\0")):
-        path = repository / os.fsdecode(name)
-        if not path.is_symlink() and (path / ".git").exists():
-            if not {".terraform", ".terragrunt-cache"} & set(path.relative_to(repository).parts):
-                yield from listed_by_git(path)
-        else:
-            yield path
+    # Text, not paths, since this goes through every file of a large repository.
+    starts = None if within is None else tuple(f"{path.as_posix()}/" for path in within)
+    for name in filter(None, os.fsdecode(output).split("\0")):
+        full = f"{repository.as_posix()}/{name.rstrip('/')}/"
+        if os.path.exists(f"{full}.git") and not (path := Path(full)).is_symlink():  # noqa: PTH110
+            if not {".terraform", ".terragrunt-cache"} & set(name.split("/")):
+                yield from listed_by_git(path, untracked=untracked, within=within)
+        elif starts is None or full.startswith(starts):
+            yield Path(full)
 
 
 class GitIgnore:
@@ -42,3 +47,7 @@ class GitIgnore:
             if ignored is not None:
                 return ignored
         return False
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)

@@ -22,7 +22,7 @@ def named_paths(root: Path, whole: Path, saved: SavedPlan, read: Iterable[str], 
     """The files start at `whole`. `read` holds the patterns of `file_reads.py`, and `include` the user's globs."""
     archived = [Path(path) for archive in saved.archives for path in (archive.path, *archive.inputs)]
     named = {normal(root / path) for path in archived if not path.is_absolute() or normal(path).is_relative_to(whole)}
-    named |= {found for pattern in read for found in _read(root, whole, pattern)}
+    named |= {found for pattern in read for found in matching_paths(root, whole, pattern)}
     named |= {found for pattern in include for found in _included(root, whole, pattern)}
     return {path for path in named if not any(map(NEVER_SENT.fullmatch, Path(os.path.relpath(path, root)).parts))}
 
@@ -31,7 +31,7 @@ def normal(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
 
-def _read(root: Path, whole: Path, pattern: str) -> Iterator[Path]:
+def matching_paths(root: Path, whole: Path, pattern: str) -> Iterator[Path]:
     """List what a pattern of the configuration names. A guess that would take a whole repository names nothing."""
     fixed, wildcard, rest = pattern.partition("*")
     folder_name, _, name_start = fixed.rpartition("/")

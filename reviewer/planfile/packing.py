@@ -3,14 +3,14 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from reviewer.planfile.chosen_files import Chosen
 from reviewer.planfile.errors import PlanFileError
-from reviewer.planfile.git import GitIgnore, listed_by_git, patterns_in
+from reviewer.planfile.git import GitIgnore, listed_by_git, patterns_in, repository_of
 from reviewer.planfile.named_paths import NEVER_SENT, SENT_ONLY_BY_NAME, named_paths, normal
 from reviewer.planfile.platforms import PLATFORM_MARKER, USUAL_PLATFORM, this_platform
 from reviewer.planfile.saved import SavedPlan, is_saved_plan
@@ -33,11 +33,13 @@ def choose_files(
     exclude: Iterable[str] = (),
     include: Iterable[str] = (),
     read: Iterable[str] = (),
+    only: Collection[Path] | None = None,
 ) -> Chosen:
     """List what to send. It starts at `base`, by default the repository's root.
 
     `exclude` adds patterns, written as in .gitignore and relative to `base`, to those of .terraformignore. `include`
-    holds the user's own globs, and `read` the patterns of `file_reads.py`.
+    holds the user's own globs, and `read` the patterns of `file_reads.py`. With `only`, the repository's other files
+    stay behind, apart from those that it lists.
     """
     root = root_dir.resolve()
     modules = [normal(root / module.dir) for module in saved.modules if not module.is_absolute]
@@ -49,12 +51,14 @@ def choose_files(
     if not root.is_relative_to(base):
         raise PlanFileError(f"The files cannot start at {base}, because the root module {root} is not inside it.")
     chooser = _Chooser(base, root, exclude)
-    in_repository = _not_ignored(repository, base, chooser) if repository else set()
+    within = None if only is None else {*only, *modules, *named}
+    in_repository = _not_ignored(repository, base, chooser, within) if repository else set()
     # Generated files count even when git ignores them: those in a module, and those that the configuration names.
     needed = [path for path in {*modules, *named} if path.is_relative_to(base)]
     generated = {file for path in (needed if repository else [whole, *needed]) for file in chooser.walk(path)}
     generated = {file for file in generated if file in named or not file.name.endswith((".tfvars", ".tfvars.json"))}
-    entries = chooser.entries(in_repository | generated, needed)
+    others = in_repository if only is None else in_repository & {*only}
+    entries = chooser.entries(others | generated, needed)
     own = {
         name: path
         for name, path in sorted(entries.items())
@@ -68,9 +72,7 @@ def choose_files(
 
 
 def _repository(root: Path) -> Path | None:
-    if ".terragrunt-cache" in root.parts:
-        return None
-    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    return None if ".terragrunt-cache" in root.parts else repository_of(root)
 
 
 def _ignored_in_unit(root: Path, files: dict[str, Path]) -> list[str] | None:
@@ -185,9 +187,9 @@ def _is_plan(path: Path) -> bool:
     return bool(re.match(rb'\{"format_version":"[\d.]+","terraform_version":', start))
 
 
-def _not_ignored(repository: Path, base: Path, chooser: _Chooser) -> set[Path]:
+def _not_ignored(repository: Path, base: Path, chooser: _Chooser, within: Collection[Path] | None = None) -> set[Path]:
     try:
-        listed = list(listed_by_git(repository))
+        listed = list(listed_by_git(repository, within=within))
     except (OSError, subprocess.CalledProcessError):
         # Slim CI images have no git, and git refuses a checkout that another user owns.
         listed = list(chooser.walk(repository, GitIgnore(repository)))

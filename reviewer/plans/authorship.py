@@ -19,6 +19,22 @@ def authors_of(plan: Plan) -> list[str]:
     return list(dict.fromkeys(filter(None, [labelled_author(plan), *Provenance.of(plan.provenance).authors])))
 
 
+def writers_of(plan: Plan) -> list[str]:
+    """List the authors and the submitter, but for those who only merged a preview and so added nothing to it."""
+    merged_by = Provenance.of(plan.provenance).merged_by
+    return [each for each in (*authors_of(plan), *_own(plan)) if each not in merged_by]
+
+
+def only_merged(plan: Plan, history: History | None, policy: Policy) -> list[str]:
+    """Of a stored plan that is identical to its counterpart, list those whom nothing but a label makes its authors."""
+    written, merged = set(history.authors if history else ()), _own(plan)
+    previous = _previous(plan, policy)
+    if previous and not settles(previous):
+        written.update(writers_of(previous))
+        merged += Provenance.of(previous.provenance).merged_by
+    return [each for each in dict.fromkeys(merged) if each not in written]
+
+
 def labelled_author(plan: Plan) -> str:
     return f"{plan.author} <{plan.author_email}>".strip() if plan.author_email else plan.author
 
@@ -39,34 +55,36 @@ def unapplied_authors(plan: Plan, effect: str, history: History | None, policy: 
     authors = list(history.authors) if history else []
     if plan.speculative:
         return authors
-    same_kind = (
-        each for each in _deployments(plan.stack, policy) if bool(each.plan_file_hash) == bool(plan.plan_file_hash)
-    )
-    previous = next(same_kind, None)
+    previous = _previous(plan, policy)
     earlier = Provenance.of(previous.provenance if previous else {})
-    if previous and not _settles(previous):
+    if previous and not settles(previous):
         # A plan of an earlier release has only its labels.
         authors += earlier.authors if earlier.effect else _own(previous)
-    if effect != earlier.effect or (previous and _settles(previous)):
+    if effect != earlier.effect or (previous and settles(previous)):
         authors += _own(plan)
     return list(dict.fromkeys(authors))[:MOST_AUTHORS]
 
 
 def applied_commit(stack: Stack, policy: Policy) -> str:
     """Return the commit up to which the stack's code is applied, or nothing if no plan says."""
-    return next((plan.commit for plan in _deployments(stack, policy) if _settles(plan)), "")
+    return next((plan.commit for plan in deployments(stack, policy) if settles(plan)), "")
+
+
+def _previous(plan: Plan, policy: Policy) -> Plan | None:
+    others = (each for each in deployments(plan.stack, policy) if each.pk != plan.pk)
+    return next((each for each in others if bool(each.plan_file_hash) == bool(plan.plan_file_hash)), None)
 
 
 def _own(plan: Plan) -> list[str]:
     return list(filter(None, [labelled_author(plan), plan.submitter.username if plan.submitter else ""]))
 
 
-def _deployments(stack: Stack, policy: Policy) -> Iterator[Plan]:
+def deployments(stack: Stack, policy: Policy) -> Iterator[Plan]:
     plans = stack.plans.filter(speculative=False).order_by("-pk")[:_LOOKED_AT]
     return (plan for plan in plans.iterator(20) if policy.allows_branch(plan.branch))
 
 
-def _settles(plan: Plan) -> bool:
+def settles(plan: Plan) -> bool:
     """Whether all of the stack's code is applied after this plan, by a worker or by a pipeline behind its gate."""
     applied = plan.status in SUCCEEDED or (plan.status == Status.APPROVED and plan.final)
     whole = plan.mode != "refresh-only" and not (plan.targets or plan.excludes)

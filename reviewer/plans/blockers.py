@@ -9,6 +9,7 @@ from reviewer.wording import counted, listed
 
 class Blocker(msgspec.Struct, frozen=True, tag_field="code"):
     withholds_approval: ClassVar[bool] = False  # The plan stays `pending`.
+    forbids: ClassVar[bool] = False  # No ordinary approval can help.
     needs_retry: ClassVar[bool] = False  # A person's Retry lifts it.
 
     @property
@@ -21,7 +22,7 @@ class Blocker(msgspec.Struct, frozen=True, tag_field="code"):
 
 
 class Protected(Blocker, frozen=True, tag="protected"):
-    withholds_approval = True
+    withholds_approval = forbids = True
     addresses: dict[str, str]  # Each with the address, present or former, that the rule names.
 
     @property
@@ -33,7 +34,7 @@ class Protected(Blocker, frozen=True, tag="protected"):
 
 
 class BranchExcluded(Blocker, frozen=True, tag="branch_excluded"):
-    withholds_approval = True
+    withholds_approval = forbids = True
     branch: str
     allowed: list[str]
 
@@ -41,6 +42,45 @@ class BranchExcluded(Blocker, frozen=True, tag="branch_excluded"):
     def message(self) -> str:
         origin = f"is from the branch {self.branch}" if self.branch else "names no branch"
         return f"Cannot be approved: it {origin}, and only plans from {', '.join(self.allowed)} may be applied."
+
+
+class NotVerified(Blocker, frozen=True, tag="not_verified"):
+    withholds_approval = forbids = True
+
+    @property
+    def message(self) -> str:
+        return "Cannot be approved: a rule accepts only plans from a CI job that signed in with its ID token."
+
+
+class PolicyDenied(Blocker, frozen=True, tag="policy_denied"):
+    withholds_approval = forbids = True
+    policy: str
+    count: int
+    first: str
+
+    @property
+    def message(self) -> str:
+        more = f" (and {self.count - 1:,} more)" if self.count > 1 else ""
+        return f"Cannot be approved: the policy {self.policy} denies it: {self.first}{more}"
+
+
+class PolicyFailed(Blocker, frozen=True, tag="policy_failed"):
+    withholds_approval = forbids = True
+    policy: str
+    failure: str
+
+    @property
+    def message(self) -> str:
+        return f"Cannot be approved: the policy {self.policy} failed. {self.failure}"
+
+
+class PoliciesPending(Blocker, frozen=True, tag="policies_pending"):
+    withholds_approval = True
+    policies: list[str]
+
+    @property
+    def message(self) -> str:
+        return f"Waits for the {'policy' if len(self.policies) == 1 else 'policies'} {listed(self.policies)}."
 
 
 class LacksApprovals(Blocker, frozen=True, tag="approvals"):
@@ -62,6 +102,28 @@ class LacksApprovals(Blocker, frozen=True, tag="approvals"):
         elif self.larger_than is not None:
             text += f", because it changes more than {self.larger_than} resources"
         return f"{text}."
+
+
+class LacksExtraApprovals(Blocker, frozen=True, tag="extra_approvals"):
+    withholds_approval = True
+    lacking: int
+    given: int
+    teams: list[str]
+    finding: str  # Empty if it is for an address.
+    keys: list[str]  # The first few of the changes that bring it about.
+    count: int
+
+    @property
+    def who(self) -> str:
+        teams = f" from {' or '.join(self.teams)}" if self.teams else ""
+        return counted(self.lacking, "more approval" if self.given else "approval") + teams
+
+    @property
+    def message(self) -> str:
+        changes = listed(self.keys) if self.count <= 3 else f"{', '.join(self.keys[:2])} and {self.count - 2:,} more"
+        return (
+            f"Needs {self.who}, for {f'the finding {self.finding} on' if self.finding else 'the change to'} {changes}."
+        )
 
 
 class Paused(Blocker, frozen=True, tag="paused"):

@@ -10,14 +10,16 @@ from reviewer.plans.provenance import Provenance
 def newer_plan(plan: Plan) -> Plan | None:
     """Find the plan of a later commit that a plan which is not stored yet would take the stack back from."""
     newest = plan.stack.plans.filter(supersedes=True).exclude(commit="").order_by("-planned_at", "-pk").first()
-    return newest if newest and plan.commit and _is_older(plan, newest) else None
+    return newest if newest and is_older(plan, newest) else None
 
 
 def overtake_older_commits(plan: Plan) -> None:
     """Let a new plan replace those of older commits, though their slower jobs planned after it."""
-    planned_later = plan.stack.plans.filter(supersedes=True, planned_at__gt=plan.planned_at).exclude(commit="")
-    for other in planned_later if plan.commit else ():
-        if _is_older(other, plan):
+    planned_later = plan.stack.plans.filter(supersedes=True, planned_at__gt=plan.planned_at)
+    for other in planned_later:
+        # Planning again gives a plan a later time, but no later place.
+        made_again = other.first_planned_at <= plan.planned_at and not is_older(plan, other)
+        if made_again or is_older(other, plan):
             update(other, supersedes=False, superseded_by_id=plan.pk if other.waiting else other.superseded_by_id)
 
 
@@ -30,10 +32,10 @@ def rollback_warning(plan: Plan) -> list[str]:
     ]
 
 
-def _is_older(plan: Plan, other: Plan) -> bool:
+def is_older(plan: Plan, other: Plan) -> bool:
     """Go by ancestry. Where a clone was too shallow to tell, go by the commits' times, or by which was seen first."""
     own, others = Provenance.of(plan.provenance), Provenance.of(other.provenance)
-    if plan.commit == other.commit or other.commit[:12] in own.ancestors:
+    if not (plan.commit and other.commit) or plan.commit == other.commit or other.commit[:12] in own.ancestors:
         return False
     if plan.commit[:12] in others.ancestors:
         return True

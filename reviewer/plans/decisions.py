@@ -10,11 +10,10 @@ from django.utils import timezone
 from reviewer.accounts.principal import Principal
 from reviewer.audit.events import Actor, record
 from reviewer.audit.models import Event
-from reviewer.plans.approvals import why_not
-from reviewer.plans.blockers import Protected
+from reviewer.plans.approvals import approval_status, why_not
 from reviewer.plans.lifecycle import advance, move, update
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
-from reviewer.plans.protection import protected_addresses
+from reviewer.plans.requirements import verified
 from reviewer.plans.statuses import Status
 from reviewer.refusals import Conflict, Forbidden, Invalid
 from reviewer.stacks.locking import locked
@@ -35,22 +34,20 @@ def approve(
     """Record an approval of this digest. Approving again changes nothing, so a request can be repeated safely."""
     user = by.require_approver(plan.stack.name)
     comment = checked_text(comment, "comment")
-    _require_digest(plan, digest)
+    require_digest(plan, digest)
     with _waiting(plan):
-        if plan.decisions.filter(user=user, verdict=Verdict.APPROVE, withdrawn_at=None).exists():
+        own = plan.decisions.filter(user=user, verdict=Verdict.APPROVE, withdrawn_at=None)
+        # A carried approval that no longer counts gives way to the person's own.
+        own.filter(carried_from__isnull=False, counts=False).update(withdrawn_at=timezone.now())
+        if own.exists():
             return
         policy = policy_for(plan.stack.name)
         if refusal := why_not(user, plan, policy):
             raise Forbidden(refusal)
-        if protected := protected_addresses(plan, policy):
-            raise Conflict(Protected(protected).message)
-        keys = keys_to_acknowledge(plan)
-        given = set(acknowledged)
-        if lacking := [key for key in keys if key not in given]:
-            raise Invalid(f"Not approved: acknowledge each destructive change first. Missing: {listed(lacking)}.")
-        if plan.needs_stack_name and confirm_stack.strip() != plan.stack.name:
-            danger = "destroys everything" if plan.destroys_everything else "is a rollback to an older commit"
-            raise Invalid(f"Not approved: this plan {danger}, so confirm the stack's name, {plan.stack}.")
+        for blocker in (*approval_status(plan, policy).blockers, *verified(plan, policy)):
+            if blocker.forbids:
+                raise Conflict(blocker.message)
+        keys = require_acknowledged(plan, acknowledged, confirm_stack)
         _decide(plan, by, Verdict.APPROVE, comment, keys)
         advance(plan, actor=by.actor)
 
@@ -58,7 +55,7 @@ def approve(
 def reject(plan: Plan, *, by: Principal, comment: str, digest: str | None = None) -> None:
     by.require_approver(plan.stack.name)
     comment = checked_text(comment, "reason for rejecting", required=True)
-    _require_digest(plan, digest or plan.digest)
+    require_digest(plan, digest or plan.digest)
     with _waiting(plan):
         _decide(plan, by, Verdict.REJECT, comment, [])
         move(plan, Status.REJECTED, f"Rejected by {by.actor.name}: {comment}", actor=by.actor)
@@ -69,7 +66,8 @@ def withdraw(plan: Plan, *, by: Principal) -> None:
         raise Forbidden("A CI token has no approval to withdraw.")
     with _waiting(plan):
         mine = plan.decisions.filter(user=by.user, verdict=Verdict.APPROVE, withdrawn_at=None)
-        if not mine.update(withdrawn_at=timezone.now()):
+        in_emergency = plan.emergencies.filter(user=by.user, withdrawn_at=None)
+        if not sum(each.update(withdrawn_at=timezone.now()) for each in (mine, in_emergency)):
             raise Conflict("You have no approval to withdraw.")
         record("decision.withdrawn", "Withdrew their approval.", actor=by.actor, stack=plan.stack, plan_id=plan.pk)
         advance(plan, actor=by.actor)
@@ -133,7 +131,18 @@ def _waiting(plan: Plan) -> Iterator[None]:
         yield
 
 
-def _require_digest(plan: Plan, digest: str) -> None:
+def require_acknowledged(plan: Plan, acknowledged: Iterable[str], confirm_stack: str) -> list[str]:
+    """Refuse an approval that has not accepted each of the plan's dangers. Return the keys that it had to name."""
+    keys, given = keys_to_acknowledge(plan), set(acknowledged)
+    if lacking := [key for key in keys if key not in given]:
+        raise Invalid(f"Not approved: acknowledge each destructive change first. Missing: {listed(lacking)}.")
+    if plan.needs_stack_name and confirm_stack.strip() != plan.stack.name:
+        danger = "destroys everything" if plan.destroys_everything else "is a rollback to an older commit"
+        raise Invalid(f"Not approved: this plan {danger}, so confirm the stack's name, {plan.stack}.")
+    return keys
+
+
+def require_digest(plan: Plan, digest: str) -> None:
     if digest != plan.digest:
         raise Conflict(f"That is not the digest of plan {plan}. Nothing was decided. Review the plan again.")
 

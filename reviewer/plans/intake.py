@@ -1,75 +1,97 @@
 """Takes in an upload: all of it is stored, or none."""
 
 from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 from django.db import IntegrityError, transaction
+from django.dispatch import Signal
 from django.utils import timezone
 
 from reviewer.accounts.principal import Principal
 from reviewer.analysis.analyze import Analysis
+from reviewer.assessments.models import Attachments
 from reviewer.audit.events import record
 from reviewer.mutes.muting import muted_for
 from reviewer.planfile.appliable import obstacle, sign_in_warnings, warnings
 from reviewer.planfile.digest import file_hash
 from reviewer.planfile.saved import engine_of
-from reviewer.plans import artifacts, reviews
+from reviewer.plans import artifacts, attachments, reviews, stored_files
 from reviewer.plans.authorship import effect_of, unapplied_authors
 from reviewer.plans.commit_order import newer_plan, overtake_older_commits
 from reviewer.plans.lifecycle import advance, announce, move
 from reviewer.plans.models import Artifact, Plan
 from reviewer.plans.outdated import note_serial
 from reviewer.plans.pins import check_pin, pin, pin_accounts
+from reviewer.plans.policy_results import defer_review
 from reviewer.plans.provenance import Provenance, read_provenance
 from reviewer.plans.sameness import hash_parts
 from reviewer.plans.statuses import WAITING, Status
 from reviewer.plans.uploads import Contents, Upload, analyse, read_upload
-from reviewer.refusals import Conflict
+from reviewer.refusals import Conflict, Invalid
 from reviewer.stacks.models import Stack
 from reviewer.stacks.rules import Policy, policy_for
 from reviewer.typed_text import LABEL_LIMITS
 
+# Sent with `plan`, `upload`, `contents`, `analysis` and `by`, in the upload's transaction, before the plan first moves.
+plan_stored = Signal()
+
 
 def submit(upload: Upload, *, by: Principal) -> tuple[Plan, bool]:
     """Returns the plan, and whether it is new. Raises a Refusal or a PlanFileError."""
-    by.require_submitter(upload.stack)
+    by.require_submitter(upload.stack, preview=upload.speculative)
+    labels: dict[str, Any] = by.labels({name: getattr(upload, name) for name in LABEL_LIMITS})
+    upload = replace(upload, **labels)
+    if upload.thin_files is None:
+        return _submit(upload, set(), by)
+    if upload.files:
+        raise Invalid("Send either `files` or `thin_files`. Nothing was stored.")
+    with stored_files.filled(upload.thin_files, by=by) as (whole, readable):
+        return _submit(replace(upload, files=whole), readable, by)
+
+
+def _submit(upload: Upload, readable_parts: set[str], by: Principal) -> tuple[Plan, bool]:
     contents = read_upload(upload)
     if existing := _existing(upload, contents):
         return existing, False
     analysis = analyse(contents, muted=muted_for(upload.stack))
     plan = _describe(upload, contents, analysis, by)
-    packed = reviews.pack(analysis)
-    stored: list[Artifact] = []
+    packed, attached = reviews.pack(analysis), attachments.read(upload, contents, analysis)
     try:
-        for kind in (Artifact.Kind.PLAN_JSON, Artifact.Kind.PLAN_FILE, Artifact.Kind.FILES, Artifact.Kind.ORIGIN):
-            if path := getattr(upload, kind):
-                stored.append(artifacts.store(kind, path))
-        with transaction.atomic():
-            stack, new_stack = Stack.objects.select_for_update(no_key=True).get_or_create(name=upload.stack)
-            if existing := _existing(upload, contents):
-                return existing, False
-            _save(plan, stack, new_stack, contents, analysis, packed, stored, by)
-            # From here the commit may have succeeded though it raises, and a stray file is better than a lost one.
-            stored = []
+        with ExitStack() as unsaved:
+            stored, files = [], None
+            for kind in (Artifact.Kind.PLAN_JSON, Artifact.Kind.PLAN_FILE, Artifact.Kind.ORIGIN):
+                if path := getattr(upload, kind):
+                    stored.append(artifacts.store(kind, path))
+                    unsaved.callback(artifacts.discard, stored[-1])
+            if upload.files:
+                files = stored_files.stage(upload.files, contents.origin.ignored_files or (), readable_parts)
+                stored.append(files.artifact)
+                unsaved.callback(files.discard)
+            with transaction.atomic():
+                stack, new_stack = Stack.objects.select_for_update(no_key=True).get_or_create(name=upload.stack)
+                if existing := _existing(upload, contents):
+                    return existing, False
+                provenance = _save(plan, stack, contents, analysis, packed, stored)
+                if files:
+                    files.save_parts()
+                # Events come after the bulk of the writing, since the first of them holds the chain for everyone.
+                if new_stack:
+                    record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
+                _begin(plan, provenance, upload, contents, analysis, attached, by)
+                # From here the commit may have succeeded though it raises, and a stray file is better than a lost one.
+                unsaved.pop_all()
     except IntegrityError as error:
         raise Conflict("Another upload claimed the same state at the same moment. Nothing was stored.") from error
-    finally:
-        for artifact in stored:
-            artifacts.discard(artifact)
     return plan, True
 
 
 def _save(
-    plan: Plan,
-    stack: Stack,
-    new_stack: bool,
-    contents: Contents,
-    analysis: Analysis,
-    packed: reviews.Packed,
-    stored: list[Artifact],
-    by: Principal,
-) -> None:
+    plan: Plan, stack: Stack, contents: Contents, analysis: Analysis, packed: reviews.Packed, stored: list[Artifact]
+) -> Provenance:
     if stack.archived:
         raise Conflict(f"The stack {stack} is archived and takes no plans. An admin can restore it on its page.")
     if contents.saved:
@@ -81,10 +103,20 @@ def _save(
     for artifact in stored:
         artifact.plan = plan
     Artifact.objects.bulk_create(stored)
+    return provenance
 
-    # Events come after the bulk of the writing, since the first of them holds the chain for everyone.
-    if new_stack:
-        record("stack.created", f"Created the stack {stack}.", actor=by.actor, stack=stack)
+
+def _begin(
+    plan: Plan,
+    provenance: Provenance,
+    upload: Upload,
+    contents: Contents,
+    analysis: Analysis,
+    attached: Attachments,
+    by: Principal,
+) -> None:
+    """Give a saved plan its effect on its stack, and its first status."""
+    stack = plan.stack
     if contents.saved and plan.appliable:
         pin(stack, contents.saved, contents.origin, by=by)
         pin_accounts(stack, provenance.known_accounts, by=by)
@@ -94,7 +126,10 @@ def _save(
         _note_resources(plan, contents, analysis)
     labels = {name: getattr(plan, name) for name in ("digest", "commit", "branch", "author", "ci_url", "counts")}
     labels |= {"authors": provenance.authors, "accounts": provenance.accounts, "rolls_back": provenance.rolls_back}
+    labels |= {"verified": provenance.verified}
     record("plan.submitted", "Submitted the plan.", actor=by.actor, stack=stack, plan_id=plan.pk, **labels)
+    plan_stored.send(Plan, plan=plan, upload=upload, contents=contents, analysis=analysis, by=by)
+    attachments.store(plan, attached)
 
     if analysis.review.errored:
         move(plan, Status.FAILED, "Planning ended in an error, so this list of changes is partial.", actor=by.actor)
@@ -104,7 +139,7 @@ def _save(
     if plan.supersedes or plan.pull_request:
         for earlier in stack.plans.unfinished().filter(status__in=WAITING).exclude(pk=plan.pk):
             advance(earlier, actor=by.actor)
-    if plan.status == Status.PENDING and not plan.speculative:
+    if plan.status == Status.PENDING and not plan.speculative and not defer_review(plan):
         announce(plan, "review_needed", f"needs review: {analysis.review.headline}")
 
 
@@ -158,6 +193,7 @@ def _describe(upload: Upload, contents: Contents, analysis: Analysis, by: Princi
         read_provenance(saved, contents.document, contents.origin, analysis.scrubber) if saved else Provenance()
     )
     provenance.upload_digest, provenance.files_hidden = contents.digest_without_origin, True
+    provenance.verified = by.job.verified(plan.commit) if by.job else {}
     provenance.parts = hash_parts(contents, analysis.scrubber)
     plan.provenance = msgspec.to_builtins(provenance)
     if saved and upload.plan_file:

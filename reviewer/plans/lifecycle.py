@@ -9,10 +9,11 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
+from django.urls import reverse
 from django.utils import timezone
 
 from reviewer.audit.events import SYSTEM, Actor, record
-from reviewer.notifications.outbox import notify
+from reviewer.notifications.outbox import listening, post
 from reviewer.plans.approvals import recount
 from reviewer.plans.models import Plan, blocker_fields
 from reviewer.plans.next_status import NextStatus, next_status
@@ -27,6 +28,10 @@ ANNOUNCED = {Status.APPLIED, Status.STALE, Status.DRIFTED, Status.FAILED, Status
 
 # Sent with `plan` and `pool`. Only the app that knows the workers can tell them.
 plan_queued = Signal()
+# Sent with `plan`, inside the transaction, when its status, its blockers or its decisions have changed.
+plan_changed = Signal()
+# Sent with `plan`, `kind` and `words`. A receiver that will tell the channels itself answers True.
+plan_announced = Signal()
 
 
 def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) -> None:
@@ -45,6 +50,7 @@ def move(plan: Plan, to: Status, reason: str, *, actor: Actor, **fields: Any) ->
         announce(plan, to, to)
     elif to == Status.PENDING:
         announce(plan, "review_needed", "needs review again")
+    plan_changed.send(Plan, plan=plan)
     if final or was == Status.APPLYING:
         # If this fails, the sweep makes up for it. Django logs that by the callback's name, which a `partial` lacks.
         transaction.on_commit(lambda: advance_related(plan.stack), robust=True)
@@ -54,6 +60,7 @@ def release_stack(plan: Plan) -> None:
     """Finish a locked, interrupted plan, so that its stack takes applies again. The caller authorizes and audits."""
     update(plan, finished_at=timezone.now())
     _block_stack(plan, False)
+    plan_changed.send(Plan, plan=plan)
 
 
 def advance(plan: Plan, *, actor: Actor = SYSTEM) -> None:
@@ -82,6 +89,9 @@ def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
         move(plan, due.status, due.reason, actor=actor, **fields)
     elif (due.reason, fields["stored_blockers"]) != (plan.move_reason, plan.stored_blockers):
         update(plan, move_reason=due.reason, **fields)
+        plan_changed.send(Plan, plan=plan)
+    elif actor.kind == "user":  # An approval beyond the quorum changes no blocker.
+        plan_changed.send(Plan, plan=plan)
     if plan.needs_retry and not needed_retry:
         if not moves:
             record("plan.held", due.reason, actor=actor, stack=plan.stack, plan_id=plan.pk)
@@ -91,7 +101,8 @@ def set_status(plan: Plan, due: NextStatus, *, actor: Actor) -> None:
 def update(plan: Plan, **fields: Any) -> None:
     """Set fields of a locked plan, in the database and on the object."""
     Plan.objects.filter(pk=plan.pk).update(**fields)
-    vars(plan).update(fields)
+    for name, value in fields.items():
+        setattr(plan, name, value)
 
 
 def advance_all(plans: QuerySet[Plan], *, actor: Actor = SYSTEM) -> None:
@@ -110,15 +121,20 @@ def advance_related(stack: Stack) -> None:
 
 
 def announce(plan: Plan, kind: str, words: str) -> None:
-    """Notify the channels that listen for this kind of event."""
-    notify(
-        str(kind),
-        stack=plan.stack.name,
-        title=f"{plan.stack} {plan} {words}",
-        body="\n".join(filter(None, [plan.title, plan.status_reason])),
-        path=plan.get_absolute_url(),
-        data={"plan": plan.pk, "status": str(plan.status), "digest": plan.digest, "counts": plan.counts},
-    )
+    """Notify the channels that listen for this kind of event, unless the plan's change set speaks for it."""
+    if not any(taken for _, taken in plan_announced.send(Plan, plan=plan, kind=str(kind), words=str(words))):
+        post(listening(str(kind), [plan.stack.name]), str(kind), **message_about(plan, words))
+
+
+def message_about(plan: Plan, words: str) -> dict[str, Any]:
+    opens_on_differences = plan.planned_again_from_id and plan.status == Status.PENDING
+    return {
+        "stack": plan.stack.name,
+        "title": f"{plan.stack} {plan} {words}",
+        "body": "\n".join(filter(None, [plan.title, plan.status_reason])),
+        "path": reverse("plan_compare", args=[plan.pk]) if opens_on_differences else plan.get_absolute_url(),
+        "data": {"plan": plan.pk, "status": str(plan.status), "digest": plan.digest, "counts": plan.counts},
+    }
 
 
 def _block_stack(plan: Plan, blocked: bool) -> None:

@@ -1,6 +1,7 @@
 """Plans, their redacted reviews, and decisions about them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -52,6 +53,8 @@ class Plan(models.Model):
     speculative = models.BooleanField(default=False)
 
     title = models.TextField(blank=True)
+    repository = models.CharField(max_length=300, blank=True)  # As host/owner/name.
+    source_hash = models.CharField(max_length=100, blank=True)  # The client's own hash of the stack's sources.
     commit = models.CharField(max_length=200, blank=True, db_index=True)
     branch = models.TextField(blank=True)
     author = models.TextField(blank=True)
@@ -87,6 +90,10 @@ class Plan(models.Model):
     paused_by_rollout = models.BigIntegerField(null=True)
     cancelled_by = models.TextField(blank=True)  # Set if it `failed` because this person cancelled its apply.
     superseded_by = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="superseded")
+    planned_again_from = models.ForeignKey("self", null=True, on_delete=models.SET_NULL, related_name="planned_again")
+    # The earlier plan that it is read against: the one it was made again from, or its pull request's preview.
+    counterpart = models.ForeignKey("self", null=True, on_delete=models.SET_NULL, related_name="+")
+    same_as_counterpart = models.BooleanField(default=False)
     planned_at = models.DateTimeField()
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField()
@@ -151,6 +158,12 @@ class Plan(models.Model):
         return later
 
     @property
+    def first_planned_at(self) -> datetime:
+        """When its files and variables were fixed, which for a plan that was made again is before `planned_at`."""
+        first = self.provenance.get("first_planned_at")
+        return datetime.fromisoformat(first) if first else self.planned_at
+
+    @property
     def needs_stack_name(self) -> bool:
         """Whether an approver must confirm it by typing the stack's name."""
         return self.destroys_everything or self.rolls_back is not None
@@ -192,6 +205,15 @@ class StoredChange(models.Model):
         ]
 
 
+class StoredPart(models.Model):
+    """The encrypted contents of a few uploaded files, shared by every plan that has them. See `stored_files.py`."""
+
+    key = models.CharField(max_length=64, unique=True)  # A keyed hash of the contents.
+    name = models.CharField(max_length=100, unique=True)
+    key_id = models.CharField(max_length=16)
+    size = models.BigIntegerField()
+
+
 class Artifact(models.Model):
     """An encrypted file in storage. Retention deletes these, and nothing else."""
 
@@ -207,6 +229,7 @@ class Artifact(models.Model):
     name = models.CharField(max_length=100, unique=True)
     key_id = models.CharField(max_length=16)
     size = models.BigIntegerField()
+    parts = models.ManyToManyField(StoredPart, related_name="artifacts")  # Where its files' contents are.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["plan", "kind"], name="one_artifact_of_each_kind")]
@@ -228,6 +251,8 @@ class Decision(models.Model):
     acknowledged = models.JSONField(default=list)
     created_at = models.DateTimeField(auto_now_add=True)
     withdrawn_at = models.DateTimeField(null=True)
+    # The person's approval of an equal plan, if they were not asked again. See `carrying.py`.
+    carried_from = models.ForeignKey("self", null=True, on_delete=models.RESTRICT, related_name="+")
     counts = models.BooleanField(default=True)  # As of the plan's last recheck, which for an apply is its launch.
 
     class Meta:

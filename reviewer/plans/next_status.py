@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviewer.plans.approvals import approval_status
-from reviewer.plans.blockers import Blocker, LacksApprovals, NotClaimed
+from reviewer.plans.blockers import Blocker, NotClaimed
 from reviewer.plans.models import Plan, blocker_fields
 from reviewer.plans.outdated import outdated_because
 from reviewer.plans.requirements import FOR_GATE, FOR_WORKER, unmet
@@ -44,7 +44,7 @@ def waiting(status: Status, blockers: Sequence[Blocker]) -> NextStatus:
 def find_blockers(plan: Plan, policy: Policy) -> list[Blocker]:
     """List all that keeps the plan from a worker. What no approval can overcome comes first, then the approvals."""
     found = approval_status(plan, policy).blockers + unmet(FOR_WORKER if plan.appliable else FOR_GATE, plan, policy)
-    return sorted(found, key=lambda each: (not each.withholds_approval, isinstance(each, LacksApprovals)))
+    return sorted(found, key=lambda each: (not each.withholds_approval, not each.forbids))
 
 
 def refresh_blockers(plan: Plan) -> Plan:
@@ -94,9 +94,14 @@ def _later_plan(plan: Plan) -> Plan | None:
         return plan.superseded_by
     replacing = Q(supersedes=True)
     if plan.speculative and plan.pull_request:
-        replacing |= Q(speculative=True, pull_request=plan.pull_request)
+        same_repository = Q(repository__in=[plan.repository, ""]) if plan.repository else Q()
+        replacing |= Q(same_repository, speculative=True, pull_request=plan.pull_request)
     later = Q(planned_at__gt=plan.planned_at) | Q(planned_at=plan.planned_at, pk__gt=plan.pk)
     if not plan.plan_file_hash:
         # Plan JSON alone can be of any age, and is sent to be looked at: only what arrives after it replaces it.
         later &= Q(pk__gt=plan.pk)
-    return plan.stack.plans.filter(replacing, later).order_by("planned_at", "pk").first()
+    from reviewer.plans.commit_order import is_older  # It imports the lifecycle, which imports this.
+
+    candidates = plan.stack.plans.filter(replacing, later).order_by("planned_at", "pk")
+    # Running the job of a pull request's older commit again leaves the preview of its head alone.
+    return next((each for each in candidates.iterator(20) if not (each.speculative and is_older(each, plan))), None)

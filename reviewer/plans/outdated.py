@@ -6,7 +6,9 @@ from django.utils import timezone
 
 from reviewer.plans.models import Plan
 from reviewer.plans.provenance import Provenance
+from reviewer.plans.statuses import Status
 from reviewer.stacks.models import Stack
+from reviewer.stacks.rules import policy_for
 from reviewer.wording import listed
 
 # A plan's time is in whole seconds.
@@ -25,19 +27,42 @@ def outdated_because(plan: Plan) -> str:
             f"The state changed after planning: its serial was {provenance.serial} and is now at least "
             f"{stack.serial}. Nothing was touched. Plan again."
         )
+    if frozen := frozen_inputs_changed(plan):
+        return f"{frozen} Nothing was touched. Plan again."
+    # The worker's second plan tells whether a changed output matters, but only where it compares every resource.
+    changed = plan.status == Status.QUEUED and read_outputs_changed(plan)
+    if changed and policy_for(stack.name).drift_scope != "all":
+        return f"{changed} Nothing was touched. Plan again."
+    return ""
+
+
+def read_outputs_changed(plan: Plan) -> str:
+    """Say whose outputs an earlier stack of the same change set has changed, if the plan reads other states."""
+    if not (plan.repository and plan.provenance.get("reads_other_states")):
+        return ""
+    of_the_commit = Plan.objects.filter(repository=plan.repository, commit=plan.commit).exclude(changed_outputs=None)
+    since = of_the_commit.filter(stack__dependants=plan.stack, finished_at__gt=plan.planned_at).select_related("stack")
+    if applied := since.order_by("pk").last():
+        return f"It was made before {applied} changed the outputs of {applied.stack}, which this stack depends on."
+    return ""
+
+
+def frozen_inputs_changed(plan: Plan) -> str:
+    """Say which outputs of a dependency have changed since they were passed to the plan as variables."""
+    provenance, fixed_at = Provenance.of(plan.provenance), plan.first_planned_at
     if not (provenance.terragrunt or provenance.input_marks):
         return ""
-    upstream = Plan.objects.filter(stack__dependants=stack, finished_at__gt=plan.planned_at - _READ_EARLIER)
+    upstream = Plan.objects.filter(stack__dependants=plan.stack, finished_at__gt=fixed_at - _READ_EARLIER)
     for applied in upstream.exclude(changed_outputs=None).select_related("stack").order_by("-pk"):
         changed: dict[str, list[str]] = applied.changed_outputs or {}
         held = [name for name, marks in changed.items() if set(marks) & set(provenance.input_marks)]
-        afterwards = applied.finished_at is not None and applied.finished_at > plan.planned_at + _ROUNDING
+        afterwards = applied.finished_at is not None and applied.finished_at > fixed_at + _ROUNDING
         # Terragrunt may have put a mock in place of an output, or made something else of it.
         names = list(changed) if afterwards and provenance.terragrunt else held * (afterwards or provenance.terragrunt)
         if names:
             return (
                 f"Its inputs were fixed before {applied} changed the outputs of {applied.stack}, which this stack "
-                f"depends on: {listed(sorted(names))}. Nothing was touched. Plan again."
+                f"depends on: {listed(sorted(names))}."
             )
     return ""
 

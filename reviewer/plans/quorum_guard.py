@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
+from reviewer.accounts.patterns import matching
 from reviewer.plans.models import Plan, Verdict
 from reviewer.plans.next_status import find_blockers
 from reviewer.plans.statuses import Status
@@ -20,25 +21,28 @@ class CompletesQuorum(Exception):
 
 
 @contextmanager
-def guarding_quorums(confirmed: Collection[int] | None) -> Iterator[None]:
+def guarding_quorums(confirmed: Collection[int] | None, stacks: Collection[str] = ()) -> Iterator[None]:
     """Runs a change in a transaction, and rolls it back if it completes the quorum of a plan that is not confirmed.
 
-    `confirmed` holds ids of plans. None is for a caller that has nobody to ask.
+    `confirmed` holds ids of plans. None is for a caller that has nobody to ask. `stacks` holds the patterns of the
+    stacks whose rules or policies change, where a plan may go on that no person has approved.
     """
     with transaction.atomic():
-        before = [] if confirmed is None else _lacking_approvals(plans_with_approvals().exclude(pk__in=confirmed))
+        affected = Plan.objects.filter(Q(pk__in=plans_with_approvals()) | matching("stack__name", stacks))
+        before = [] if confirmed is None else lacking_approvals(affected.exclude(pk__in=confirmed))
         yield
-        after = _lacking_approvals(Plan.objects.filter(pk__in=[plan.pk for plan in before]))
+        after = lacking_approvals(Plan.objects.filter(pk__in=[plan.pk for plan in before]))
         if completed := [plan for plan in before if plan not in after]:
             raise CompletesQuorum(completed)
 
 
 def plans_with_approvals() -> QuerySet[Plan]:
     """Returns the unfinished plans that someone has approved, whether or not that approval counts today."""
-    return Plan.objects.unfinished().filter(decisions__verdict=Verdict.APPROVE).distinct()
+    approved = Q(decisions__verdict=Verdict.APPROVE) | Q(emergencies__isnull=False)
+    return Plan.objects.unfinished().filter(approved).distinct()
 
 
-def _lacking_approvals(plans: QuerySet[Plan]) -> list[Plan]:
+def lacking_approvals(plans: QuerySet[Plan]) -> list[Plan]:
     rules = all_rules()
     pending = plans.filter(status=Status.PENDING, speculative=False).select_related("stack").order_by("pk")
     return [

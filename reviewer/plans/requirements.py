@@ -6,6 +6,7 @@ from django.db.models import Q
 
 from reviewer.plans import blockers
 from reviewer.plans.blockers import Blocker
+from reviewer.plans.emergency_passes import passes
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import SUCCEEDED, WAITING, Status
 from reviewer.stacks.dependencies import related
@@ -16,12 +17,17 @@ Requirement = Callable[[Plan, Policy], Iterator[Blocker]]
 
 
 def branch_allowed(plan: Plan, policy: Policy) -> Iterator[Blocker]:
-    if not (plan.speculative or policy.allows_branch(plan.branch)):
+    if not (plan.speculative or policy.allows_branch(plan.branch) or passes("branch_excluded", plan, policy)):
         yield blockers.BranchExcluded(plan.branch, policy.branches)
 
 
+def verified(plan: Plan, policy: Policy) -> Iterator[Blocker]:
+    if policy.require_verified and not plan.provenance.get("verified"):
+        yield blockers.NotVerified()
+
+
 def not_frozen(plan: Plan, policy: Policy) -> Iterator[Blocker]:
-    if plan.stack.frozen_reason and not plan.speculative:
+    if plan.stack.frozen_reason and not plan.speculative and not passes("frozen", plan, policy):
         yield blockers.Frozen(plan.stack.frozen_by, plan.stack.frozen_reason)
 
 
@@ -70,10 +76,11 @@ def apply_requested(plan: Plan, policy: Policy) -> Iterator[Blocker]:
         yield blockers.ApplyNotPressed()
 
 
+FOR_APPROVAL: list[Requirement] = [branch_allowed, verified]
 # For a pipeline that deploys by itself once its plan is approved.
-FOR_GATE: list[Requirement] = [branch_allowed, not_frozen]
+FOR_GATE: list[Requirement] = [*FOR_APPROVAL, not_frozen]
 FOR_WORKER: list[Requirement] = [
-    branch_allowed,
+    *FOR_APPROVAL,
     not_held,
     not_frozen,
     stack_free,

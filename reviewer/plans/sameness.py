@@ -3,21 +3,30 @@
 That is their changes, with each import's id and each move's source; their outputs and actions; their variables, and
 what data sources read if a provisioner can use it; every file sent, which covers provisioners and providers; and how
 and where they were planned. Secrets count, through keyed hashes.
+
+For an approval of one to count for the other they must also be identical: see `_whole`.
 """
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import msgspec
+
+from reviewer.analysis.changes import without_keys
 from reviewer.analysis.compare import Comparison, SourceLine, compare_fingerprints
-from reviewer.analysis.configuration import resource_blocks
+from reviewer.analysis.configuration import resource_blocks, section
 from reviewer.analysis.marks import canonical
 from reviewer.analysis.matching import match_lines
 from reviewer.analysis.review import Change
 from reviewer.analysis.rows import rows
 from reviewer.analysis.scrubber import Scrubber
-from reviewer.planfile.document import decode
+from reviewer.engine.supplied import SUPPLIED
+from reviewer.planfile.document import PlanDocument, ResourceChange, decode
+from reviewer.planfile.saved import SavedPlan
 from reviewer.planfile.source import Source
 from reviewer.plans.models import Plan
 from reviewer.plans.provenance import Provenance
@@ -32,6 +41,8 @@ _SETTINGS = {
     "excludes": "what is excluded",
 }
 _CONTEXT = 2
+# Two of the parts that stand for many, and that no page names.
+CODE, WHOLE = "*code", "*whole"
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class Differences:
     files: list[str]
     complete: bool
     """False if one of the plans is too old, or too bare, to have all of its parts compared."""
+    same_whole: bool
 
     @property
     def same_changes(self) -> bool:
@@ -51,14 +63,55 @@ class Differences:
     def same_plan(self) -> bool:
         return self.same_changes and self.complete and not (self.others or self.files)
 
+    @property
+    def identical(self) -> bool:
+        return self.same_plan and self.same_whole
+
 
 def hash_parts(contents: Contents, scrubber: Scrubber) -> dict[str, str]:
     """Hash what the stored changes and files do not cover, for `Provenance.parts`. Each is named as a page words it."""
-    key = fingerprint_key()
-    return {
-        scrubber.clean(name): hashlib.blake2b(canonical(value), key=key, digest_size=8).hexdigest()
-        for name, value in _parts(contents)
-    }
+    key, parts = fingerprint_key(), [(name, canonical(value)) for name, value in _parts(contents)]
+    hashes = {scrubber.clean(name): hashlib.blake2b(value, key=key, digest_size=8).hexdigest() for name, value in parts}
+    if saved := contents.saved:
+        running = hashlib.blake2b(msgspec.msgpack.encode(_code(contents, saved)), key=key, digest_size=32)
+        hashes[CODE] = running.hexdigest()
+        for each in chain(sorted(parts), _whole(contents.document, saved)):
+            running.update(msgspec.json.encode(each))
+        hashes[WHOLE] = running.hexdigest()
+    return hashes
+
+
+def _code(contents: Contents, saved: SavedPlan) -> list[Any]:
+    """List all that decides which code runs when the plan is made again."""
+    files = sorted((each.path, each.mode, each.sha256, each.link) for each in contents.files or ())
+    variables = canonical(contents.document.variable_values())
+    return [contents.root, files, sorted(saved.sources.items()), saved.lock_file, variables]
+
+
+def _whole(document: PlanDocument, saved: SavedPlan) -> Iterator[Any]:
+    """Yield each changed resource in full, which a diff does not, and what else the apply works from."""
+    acting = [each for each in document.resource_changes if each.change.actions != ("no-op",)]
+    open_ended = _works_out_values(document, saved, acting)
+    for each in sorted(document.resource_changes if open_ended else acting, key=attrgetter("address", "deposed")):
+        yield each.address, each.deposed, each.provider_name, each.change
+    for source in sorted(saved.state.data_sources(), key=attrgetter("address")) if open_ended else ():
+        # Who planned, and with which short-lived token, differs each time.
+        passing = SUPPLIED[source.type].attributes if source.type in SUPPLIED.keys() - {"external"} else ()
+        for address, instance in sorted(source.by_address().items()):
+            yield address, canonical({name: value for name, value in instance.values.items() if name not in passing})
+
+
+def _works_out_values(document: PlanDocument, saved: SavedPlan, acting: list[ResourceChange]) -> bool:
+    """Whether the apply evaluates something that the plan does not state, from other resources or data sources."""
+    blocks, source = resource_blocks(document), Source(saved)
+    dynamic = source.mentions(rb'\bdynamic"?\s*[":]')  # The plan's configuration leaves such blocks out.
+    for each in acting:
+        block, unknown = blocks.get(without_keys(each.address), {}), decode(each.change.after_unknown)
+        masks = unknown if isinstance(unknown, dict) else {}
+        names = [name for name, mask in masks.items() if b"true" in canonical(mask)]
+        if "provisioners" in block or (names and dynamic) or section(block, "expressions").keys() & names:
+            return True
+    return bool(document.action_invocations)
 
 
 def _parts(contents: Contents) -> Iterator[tuple[str, Any]]:
@@ -95,6 +148,7 @@ def differences(earlier: Plan, plan: Plan) -> Differences:
     others = [words for name, words in _SETTINGS.items() if getattr(earlier, name) != getattr(plan, name)]
     if old.parts and new.parts:
         others += [name for name in old.parts | new.parts if old.parts.get(name) != new.parts.get(name)]
+    others = [name for name in others if name not in (CODE, WHOLE)]
     others += ["the accounts"] * (old.accounts != new.accounts)
     old_files, new_files = (
         {(file.path, file.sha256, file.mode) for file in source_of(each)} for each in (earlier, plan)
@@ -104,7 +158,14 @@ def differences(earlier: Plan, plan: Plan) -> Differences:
         others,
         sorted({path for path, _, _ in old_files ^ new_files}),
         complete=bool(old.parts and new.parts and earlier.plan_file_hash and plan.plan_file_hash),
+        same_whole=same_part(earlier, plan, WHOLE),
     )
+
+
+def same_part(one: Plan, other: Plan, name: str) -> bool:
+    """Whether both plans have this part, and it is equal."""
+    first, second = (each.provenance.get("parts", {}).get(name) for each in (one, other))
+    return bool(first) and first == second
 
 
 def _fingerprints(plan: Plan) -> dict[str, str]:

@@ -89,7 +89,7 @@ def set_rule(
     version: str | None = None,
     confirmed: Collection[int] | None = None,
 ) -> Rule:
-    with guarding_quorums(confirmed):
+    with guarding_quorums(confirmed, [pattern]):
         rule = rules.set_rule(pattern, settings, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [pattern])), actor=by.actor)
     return rule
@@ -108,7 +108,7 @@ def ignore_drift(stack: Stack, pattern: str, *, by: Principal) -> None:
 def delete_rule(
     rule: Rule, *, by: Principal, version: str | None = None, confirmed: Collection[int] | None = None
 ) -> None:
-    with guarding_quorums(confirmed):
+    with guarding_quorums(confirmed, [rule.pattern]):
         rules.delete_rule(rule, by=by, version=version)
     advance_all(Plan.objects.filter(matching("stack__name", [rule.pattern])), actor=by.actor)
 

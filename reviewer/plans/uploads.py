@@ -37,6 +37,11 @@ class Upload:
     pull_request: str = ""
     ci_url: str = ""
     origin: Path | None = None
+    repository: str = ""
+    source_hash: str = ""
+    reports: Path | None = None
+    thin_files: Path | None = None
+    """In place of `files`: a tar that leaves out contents which the server has. See `stored_files.py`."""
 
 
 @dataclass(frozen=True)

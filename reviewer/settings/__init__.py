@@ -35,9 +35,13 @@ INSTALLED_APPS = [
     "reviewer.stacks",
     "reviewer.mutes",
     "reviewer.plans",
+    "reviewer.assessments",
     "reviewer.applies",
     "reviewer.drift",
     "reviewer.rollouts",
+    "reviewer.policies",
+    "reviewer.changesets",
+    "reviewer.forges",
     "reviewer.operations",
     "reviewer.web",
     "django_htmx",  # For its copy of htmx.

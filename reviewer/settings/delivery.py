@@ -37,5 +37,6 @@ DELIVERY_APPS: list[str] = ["django.contrib.admin.apps.SimpleAdminConfig", "djan
 _outbox_seconds = max(1, min([10, *NOTIFICATION_RETRY_SECONDS]))
 DELIVERY_SCHEDULE: dict[str, dict[str, Any]] = {
     "sign-history": {"task": "reviewer.sign_history", "schedule": CHECKPOINT_SECONDS, "options": {"expires": 60}},
+    "sweep-forges": {"task": "reviewer.sweep_forges", "schedule": _outbox_seconds, "options": {"expires": 60}},
     "sweep-outbox": {"task": "reviewer.sweep_outbox", "schedule": _outbox_seconds, "options": {"expires": 60}},
 }

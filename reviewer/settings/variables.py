@@ -13,7 +13,17 @@ T = TypeVar("T")
 
 PREFIX = "REVIEWER_"
 # Read or set by commands that run without Django.
-OUTSIDE_SETTINGS = {"URL", "TOKEN", "WORKER_TOKEN", "RETRY_SECONDS", "SUPERVISED", "STEP", "STEP_NAME"}
+OUTSIDE_SETTINGS = {
+    "URL",
+    "TOKEN",
+    "WORKER_TOKEN",
+    "RETRY_SECONDS",
+    "SUPERVISED",
+    "STEP",
+    "STEP_NAME",
+    "ID_TOKEN",
+    "AUDIENCE",
+}
 # Those of the test suite, and those that Kubernetes sets for each service whose name starts with `reviewer`.
 _NOT_OURS = re.compile(r"TEST_.*|(.*_)?(SERVICE_HOST|SERVICE_PORT(_.*)?|PORT(_\d+_(TCP|UDP).*)?)")
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)

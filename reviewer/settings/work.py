@@ -29,6 +29,9 @@ APPLY_TIME_LIMIT_SECONDS = env.number("APPLY_TIME_LIMIT_SECONDS", 4 * 3600)
 WORKER_CONCURRENCY = env.number("WORKER_CONCURRENCY", 4, most=256)
 WEB_PROCESSES = env.number("WEB_PROCESSES", 2, most=256)
 # A worker that is silent for this long is taken for lost. Heartbeats and sweeps run several times as often.
+OPA: str = env.str("OPA", "opa")
+POLICY_TIME_LIMIT_SECONDS = env.number("POLICY_TIME_LIMIT_SECONDS", 30)
+POLICY_MEMORY_MIB = env.number("POLICY_MEMORY_MIB", 2048, least=256)
 WORKER_TIMEOUT_SECONDS = env.number("WORKER_TIMEOUT_SECONDS", 60)
 
 REDIS_URL: str = env.parsed("REDIS_URL", "", _redis_url, "like redis://:PASSWORD@HOST:6379/0, or rediss:// for TLS")
@@ -60,6 +63,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "reviewer.sweep", "schedule": WORKER_TIMEOUT_SECONDS / 6, "options": {"expires": 60}},
     "heartbeat": {"task": "reviewer.heartbeat", "schedule": WORKER_TIMEOUT_SECONDS / 4, "options": {"expires": 60}},
+    "policies": {"task": "reviewer.sweep_policies", "schedule": WORKER_TIMEOUT_SECONDS / 6, "options": {"expires": 60}},
     "prune": {"task": "reviewer.prune", "schedule": 3600, "options": {"expires": 3600}},
     **DELIVERY_SCHEDULE,
 }

@@ -1,4 +1,4 @@
-"""Stacks and the rules that admins set for them."""
+"""Stacks, and the rules and policies that admins set for them."""
 
 from django.db import models
 from django.db.models import Q
@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from reviewer.accounts.models import Team
 from reviewer.accounts.principal import Principal
+from reviewer.patterns import matches
 from reviewer.versions import Snapshot
 
 
@@ -75,10 +76,25 @@ class Stack(models.Model):
         }
 
 
+class Inventory(models.Model):
+    """The objects in a stack's state, when that was last seen. See `plans/inventory.py`."""
+
+    stack = models.OneToOneField(Stack, primary_key=True, on_delete=models.CASCADE)
+    marks = models.JSONField()
+    key_check = models.CharField(max_length=20)  # The marks are of no use once the secret key has changed.
+    seen_at = models.DateTimeField()
+
+
 class DriftScope(models.TextChoices):
     ALL = "all", "Every resource"
     TOUCHED = "touched", "Resources that the plan changes"
     OFF = "off", "Off"
+
+
+class AutoApprove(models.TextChoices):
+    NEVER = "never", "Never"
+    HARMLESS = "harmless", "Harmless plans"
+    ALWAYS = "always", "Always"
 
 
 class Rule(models.Model):
@@ -97,6 +113,45 @@ class Rule(models.Model):
     pool = models.SlugField(blank=True, db_index=False)
     drift_scope = models.CharField(max_length=10, choices=DriftScope, blank=True)
     drift_ignore = models.JSONField(default=list, blank=True)
+    carry_approvals = models.BooleanField(null=True, blank=True)
+    require_verified = models.BooleanField(null=True, blank=True)
+    previews_need_approval = models.BooleanField(null=True, blank=True)
+    auto_approve = models.CharField(max_length=10, choices=AutoApprove, blank=True)
+    emergency_teams = models.ManyToManyField(Team, blank=True, related_name="emergency_rules")
 
     class Meta:
         ordering = ["pattern"]
+
+
+class StoredExtraApproval(models.Model):
+    """One of a rule's `extra_approvals`. It is a row, so that it follows a team that is renamed."""
+
+    rule = models.ForeignKey(Rule, on_delete=models.CASCADE, related_name="extra_approvals")
+    finding = models.TextField(blank=True)
+    address = models.TextField(blank=True)
+    approvals = models.PositiveSmallIntegerField()
+    team = models.ForeignKey(Team, null=True, on_delete=models.PROTECT, related_name="extra_approvals")
+
+    class Meta:
+        ordering = ["id"]
+
+
+class RegoPolicy(models.Model):
+    """Rego files that judge the plans of the matching stacks. `reviewer.policies` saves and evaluates them."""
+
+    name = models.CharField(max_length=100, unique=True)
+    stacks = models.JSONField()
+    enforced = models.BooleanField()  # Otherwise it is advisory, and blocks nothing.
+    files = models.JSONField()
+    namespaces = models.JSONField()
+    digest = models.CharField(max_length=71)  # Of the files and namespaces.
+    compiled = models.JSONField()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def holds_for(self, stack_name: str) -> bool:
+        return matches(stack_name, self.stacks)

@@ -1,7 +1,11 @@
 """Refuses the patterns of a rule that could never match, and so would silently protect nothing."""
 
 import re
+from difflib import get_close_matches
+from typing import get_args
 
+from reviewer.analysis.findings.knowledge import every_danger
+from reviewer.analysis.review import FindingKind
 from reviewer.refusals import Invalid
 
 _QUOTES = "\"'`“”‘’"
@@ -29,6 +33,15 @@ def check_address_pattern(text: str) -> None:
         raise Invalid(f"{refusal} To match all that starts like this, write {text[:80]}*")
     if not _could_match(text):
         raise Invalid(f"{refusal} Write an address as plans show it, such as module.db.aws_db_instance.*")
+
+
+def check_finding(text: str) -> None:
+    """Refuses what is neither a kind of finding nor a finding's id."""
+    kinds = get_args(FindingKind)
+    if text not in kinds and text not in (ids := [entry.id for entry in every_danger()]):
+        close = get_close_matches(text, [*kinds, *ids], 1)
+        hint = f"Did you mean {close[0]}?" if close else f"The kinds are {', '.join(kinds)}."
+        raise Invalid(f"No finding has the kind or id {text[:80]}. {hint}")
 
 
 def _could_match(text: str) -> bool:

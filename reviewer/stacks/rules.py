@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from django.db import transaction
+from django.db.models import Prefetch, QuerySet
 from msgspec import Meta, Struct
 
 from reviewer.accounts.models import Team
@@ -13,15 +14,37 @@ from reviewer.accounts.principal import Principal
 from reviewer.audit.events import record
 from reviewer.patterns import matches
 from reviewer.refusals import Invalid
-from reviewer.stacks.models import Rule
-from reviewer.stacks.rule_patterns import check_address_pattern, check_one_pattern
+from reviewer.stacks.models import Rule, StoredExtraApproval
+from reviewer.stacks.rule_patterns import check_address_pattern, check_finding, check_one_pattern
 from reviewer.versions import Snapshot, require_version
 
 Quorum = Annotated[int, Meta(ge=1, le=20)]
+Text = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\ud800-\udfff]{0,500}\Z")]
 Texts = list[Annotated[str, Meta(pattern=r"^[^\x00-\x1f\ud800-\udfff]{1,500}\Z")]]
 
 # These add up over all matching rules, so that a rule for one stack cannot drop the protection of `prod/*`.
-CUMULATIVE = {"protected", "drift_ignore"}
+CUMULATIVE = {"protected", "drift_ignore", "extra_approvals"}
+# A rule that sets one of these asks for people, so a wider rule's automatic approval does not reach its stacks.
+ASK_FOR_PEOPLE = {"approvals", "destructive_approvals", "teams"}
+TEAM_FIELDS = ("teams", "emergency_teams")
+
+
+class ExtraApproval(Struct, frozen=True, forbid_unknown_fields=True):
+    """Approvals that a plan needs if it has a finding of this kind or id, or changes a matching address."""
+
+    finding: Text = ""
+    address: Text = ""
+    approvals: Quorum = 1
+    team: Text = ""
+
+    def __str__(self) -> str:
+        subject = f"finding {self.finding}" if self.finding else f"address {self.address}"
+        return f"{self.approvals}{self.team and f' from {self.team}'} for {subject}"
+
+    def check(self) -> None:
+        if bool(self.finding) == bool(self.address):
+            raise Invalid("Each of the extra approvals is for either a `finding` or an `address`.")
+        check_finding(self.finding) if self.finding else check_address_pattern(self.address)
 
 
 class RuleSettings(Struct, forbid_unknown_fields=True):
@@ -39,6 +62,12 @@ class RuleSettings(Struct, forbid_unknown_fields=True):
     pool: Annotated[str, Meta(pattern=r"^[a-z0-9_-]{0,50}\Z")] = ""
     drift_scope: Literal["", "all", "touched", "off"] = ""
     drift_ignore: Texts = []
+    carry_approvals: bool | None = None
+    require_verified: bool | None = None
+    previews_need_approval: bool | None = None
+    auto_approve: Literal["", "never", "harmless", "always"] = ""
+    extra_approvals: Annotated[list[ExtraApproval], Meta(max_length=100)] = []
+    emergency_teams: Texts = []
 
 
 class Policy(Struct, frozen=True):
@@ -57,13 +86,25 @@ class Policy(Struct, frozen=True):
     pool: str = "default"
     drift_scope: Literal["all", "touched", "off"] = "all"
     drift_ignore: list[str] = []
+    carry_approvals: bool = False
+    require_verified: bool = False
+    previews_need_approval: bool = False
+    auto_approve: Literal["never", "harmless", "always"] = "never"
+    auto_approve_rule: str = ""  # The pattern of the rule that `auto_approve` comes from.
+    extra_approvals: list[ExtraApproval] = []
+    emergency_teams: list[str] = []
 
     def allows_branch(self, branch: str) -> bool:
         return not self.branches or (bool(branch) and matches(branch, self.branches))
 
 
 def all_rules() -> list[Rule]:
-    return list(Rule.objects.prefetch_related("teams"))
+    return list(rules_in_full())
+
+
+def rules_in_full() -> QuerySet[Rule]:
+    extra = Prefetch("extra_approvals", StoredExtraApproval.objects.select_related("team"))
+    return Rule.objects.prefetch_related(*TEAM_FIELDS, extra)
 
 
 def policy_for(stack_name: str, rules: Iterable[Rule] | None = None) -> Policy:
@@ -72,21 +113,32 @@ def policy_for(stack_name: str, rules: Iterable[Rule] | None = None) -> Policy:
     matching.sort(key=lambda rule: ("*" not in rule.pattern, len(rule.pattern.replace("*", "")), rule.pattern))
     fields: dict[str, Any] = {"patterns": [rule.pattern for rule in matching]}
     for rule in matching:
-        for name, value in msgspec.structs.asdict(settings_of(rule)).items():
-            if value not in (None, "", []):
-                fields[name] = fields.get(name, []) + value if name in CUMULATIVE else value
+        said = {name: value for name, value in msgspec.structs.asdict(settings_of(rule)).items() if is_set(value)}
+        if "auto_approve" in said or ("auto_approve" in fields and said.keys() & ASK_FOR_PEOPLE):
+            fields |= {"auto_approve": "never", "auto_approve_rule": rule.pattern}
+        for name, value in said.items():
+            fields[name] = fields.get(name, []) + value if name in CUMULATIVE else value
     return Policy(**fields)
+
+
+def is_set(value: Any) -> bool:
+    return value not in (None, "", [])
 
 
 def settings_of(rule: Rule) -> RuleSettings:
     fields = {name: getattr(rule, name) for name in RuleSettings.__struct_fields__}
-    fields["teams"] = [team.name for team in rule.teams.all()]
+    for name in TEAM_FIELDS:
+        fields[name] = [team.name for team in fields[name].all()]
+    fields["extra_approvals"] = [
+        ExtraApproval(each.finding, each.address, each.approvals, each.team.name if each.team else "")
+        for each in rule.extra_approvals.all()
+    ]
     return RuleSettings(**fields)
 
 
 def rule_snapshot(rule: Rule | None) -> Snapshot:
     """Returns what a rule sets, or an empty snapshot where there is no rule."""
-    return msgspec.structs.asdict(settings_of(rule)) if rule else {}
+    return msgspec.to_builtins(settings_of(rule)) if rule else {}
 
 
 @transaction.atomic
@@ -95,24 +147,31 @@ def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal, version: 
     by.require_admin()
     matchable_stack_patterns([pattern])
     try:
-        wanted = msgspec.structs.asdict(msgspec.convert(settings, RuleSettings))
+        wanted = msgspec.convert(settings, RuleSettings)
     except msgspec.ValidationError as error:
         raise Invalid(f"The rule was not saved: {error}.") from error
-    for each in wanted["protected"]:
+    for each in wanted.protected:
         check_address_pattern(each)
-    for each in (*wanted["branches"], *wanted["drift_ignore"]):
+    for each in (*wanted.branches, *wanted.drift_ignore):
         check_one_pattern(each)
-    teams = list(Team.objects.filter(name__in=wanted["teams"]))
-    if unknown := set(wanted["teams"]) - {team.name for team in teams}:
+    for extra in wanted.extra_approvals:
+        extra.check()
+    named = {*wanted.teams, *wanted.emergency_teams, *(extra.team for extra in wanted.extra_approvals)} - {""}
+    teams = {team.name: team for team in Team.objects.filter(name__in=named)}
+    if unknown := named - teams.keys():
         raise Invalid(f"The rule was not saved: there is no team named {', '.join(sorted(unknown))}.")
     rule, created = Rule.objects.select_for_update().get_or_create(pattern=pattern)
     require_version(version, rule_snapshot(None if created else rule))
-    before = None if created else msgspec.to_builtins(settings_of(rule))
-    for name in wanted.keys() - {"teams"}:
-        setattr(rule, name, wanted[name])
+    before, after = None if created else rule_snapshot(rule), msgspec.to_builtins(wanted)
+    for name in after.keys() - {*TEAM_FIELDS, "extra_approvals"}:
+        setattr(rule, name, after[name])
     rule.save()
-    rule.teams.set(teams)
-    record("rule.set", f"Set the rule for {pattern}.", actor=by.actor, pattern=pattern, before=before, after=wanted)
+    for name in TEAM_FIELDS:
+        getattr(rule, name).set(teams[team] for team in after[name])
+    rule.extra_approvals.all().delete()
+    for fields in after["extra_approvals"]:
+        rule.extra_approvals.create(**fields | {"team": teams.get(fields["team"])})
+    record("rule.set", f"Set the rule for {pattern}.", actor=by.actor, pattern=pattern, before=before, after=after)
     return rule
 
 
@@ -120,6 +179,6 @@ def set_rule(pattern: str, settings: dict[str, Any], *, by: Principal, version: 
 def delete_rule(rule: Rule, *, by: Principal, version: str | None = None) -> None:
     by.require_admin()
     require_version(version, rule_snapshot(Rule.objects.select_for_update().filter(pk=rule.pk).first()))
-    before = msgspec.to_builtins(settings_of(rule))
+    before = rule_snapshot(rule)
     rule.delete()
     record("rule.deleted", f"Deleted the rule for {rule.pattern}.", actor=by.actor, pattern=rule.pattern, before=before)

@@ -19,7 +19,9 @@ from reviewer.history.events import export_for, find_events, newest_first, searc
 from reviewer.history.evidence import planned_against_actual
 from reviewer.history.outcomes import find_outcomes, page_after, with_people
 from reviewer.history.resources import find_changes, with_outcomes
+from reviewer.plans.attachments import reports_of
 from reviewer.plans.decisions import comments_on
+from reviewer.plans.policy_results import evaluations_of
 from reviewer.plans.reviews import review_of
 from reviewer.web.access import plan_or_404, principal_of, showing_refusals
 from reviewer.web.history_forms import EventFilters, Filters, OutcomeFilters, ResourceFilters
@@ -109,6 +111,8 @@ def evidence(request: HttpRequest, plan_id: int) -> HttpResponseBase:
         "attempts": attempts,
         "attempt": launched or (attempts[-1] if attempts else None),
         "decisions": plan.decisions.select_related("user"),
+        "evaluations": evaluations_of(plan),
+        "reports": reports_of(plan),
         "outcome": with_people([plan])[0],
         "comments": comments_on(plan),
         "rows": rows,

@@ -1,5 +1,6 @@
 """The inbox: what waits for this person, what went wrong, and what is under way."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import islice
@@ -14,12 +15,14 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from reviewer.accounts.models import Role, User
-from reviewer.plans.approvals import why_not
-from reviewer.plans.blockers import BranchExcluded, LacksApprovals, Protected
+from reviewer.plans.approvals import is_in, is_needed, shortfalls_in, why_not
+from reviewer.plans.blockers import BranchExcluded
+from reviewer.plans.emergency_passes import with_unreviewed_emergency
 from reviewer.plans.models import Decision, Hold, Plan, Verdict
 from reviewer.plans.statuses import Status
 from reviewer.stacks.rules import all_rules, policy_for
 from reviewer.web.access import principal_of
+from reviewer.web.change_sets.entries import change_set_entries, without_plans_of
 from reviewer.web.paging import number_in
 
 SECTION = 20
@@ -33,33 +36,41 @@ class Sorter:
     def __init__(self, user: User) -> None:
         self.rules = all_rules()
         self.approvers = list(User.objects.filter(is_active=True).exclude(role=Role.AUDITOR).prefetch_related("teams"))
+        self.several = len(self.approvers) > 1
         self.me = next((each for each in self.approvers if each == user), None)
         mine = Decision.objects.filter(user=user, verdict=Verdict.APPROVE, withdrawn_at=None)
+        mine = mine.exclude(carried_from__isnull=False, counts=False)
         self.approved = set(mine.filter(plan__status=Status.PENDING).values_list("plan", flat=True))
 
     def section_of(self, plan: Plan) -> Literal["mine", "attention", "others"]:
-        blockers = {type(each): each for each in plan.blockers}
-        if plan.speculative or BranchExcluded in blockers:
+        blockers = plan.blockers
+        if plan.speculative or any(isinstance(each, BranchExcluded) for each in blockers):
             return "others"
-        if Protected in blockers or self.lacks_approvers(plan):
+        if any(each.forbids for each in blockers) or self.lacks_approvers(plan):
             return "attention"
-        if self.me and LacksApprovals in blockers and plan.pk not in self.approved:
-            return "others" if why_not(self.me, plan, policy_for(plan.stack.name, self.rules)) else "mine"
+        if self.me and plan.pk not in self.approved:
+            policy = policy_for(plan.stack.name, self.rules)
+            return "mine" if is_needed(self.me, plan, policy, not_alone=self.several) else "others"
         return "others"
 
     def lacks_approvers(self, plan: Plan) -> bool:
         """Says whether fewer people may approve the plan than it needs."""
-        needed = sum(each.lacking + each.given for each in plan.blockers if isinstance(each, LacksApprovals))
         policy = policy_for(plan.stack.name, self.rules)
-        able = (user for user in self.approvers if not why_not(user, plan, policy))
-        return len(list(islice(able, needed))) < needed
+        for each in shortfalls_in(plan.blockers):
+            members = (user for user in self.approvers if is_in(each.teams, user))
+            able = (user for user in members if not why_not(user, plan, policy, not_alone=self.several))
+            if len(list(islice(able, needed := each.lacking + each.given))) < needed:
+                return True
+        return False
 
 
 @require_safe
 def inbox(request: HttpRequest) -> HttpResponse:
     principal = principal_of(request)
     assert principal.user
-    plans, sorter = Plan.objects.visible_to(principal), Sorter(principal.user)
+    sorter, entries = Sorter(principal.user), change_set_entries(principal)
+    visible = Plan.objects.visible_to(principal)
+    plans = without_plans_of(entries, visible)
     unfinished = plans.unfinished().order_by("-pk")
     # Not from `unfinished`: the database would take the two conditions for independent, and expect too few.
     pending = plans.filter(status=Status.PENDING).order_by("-pk")
@@ -69,6 +80,8 @@ def inbox(request: HttpRequest) -> HttpResponse:
     unapprovable = [plan for plan, section in newest.items() if section == "attention"][:SECTION]
     stuck = Q(status=Status.INTERRUPTED) | Q(status=Status.APPROVED, hold=Hold.RETRY)
     attention = [*unfinished.filter(stuck)[:SECTION], *unapprovable, *_unanswered_trouble(plans)[:SECTION]]
+    emergencies = list(with_unreviewed_emergency(visible).order_by("pk")[:MOST_SORTED])
+    attention = list(dict.fromkeys([*emergencies, *attention]))
     moving = unfinished.filter(status__in=[Status.APPLYING, Status.QUEUED, Status.APPROVED]).exclude(stuck)
     recent = plans.exclude(finished_at=None).order_by("-finished_at")[:SECTION]
     sections = {
@@ -78,10 +91,17 @@ def inbox(request: HttpRequest) -> HttpResponse:
         "others": [plan for plan, section in newest.items() if section == "others"][:SECTION],
         "recent": [plan for plan in recent if plan not in attention],
     }
+    troubled = set(_unanswered_trouble(Plan.objects.filter(member__change_set__in=[e.change_set for e in entries])))
+    change_sets = defaultdict(list)
+    for entry in entries:
+        change_sets[entry.section(sorter.section_of, troubled)].append(entry)
     context = {
-        "has_plans": bool(newest) or any(sections.values()),
+        "change_sets": dict(change_sets),
+        "waiting_count": len(sections["mine"]) + len(change_sets["mine"]),
+        "has_plans": bool(newest or entries) or any(sections.values()),
         "lacking_approvers": [plan for plan in unapprovable if sorter.lacks_approvers(plan)],
         "mine_continues_before": mine[SECTION - 1].pk if len(mine) > SECTION else None,
+        "emergencies": emergencies,
         "section": SECTION,
         "command": _submit_command(),
     }

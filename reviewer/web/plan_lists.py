@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
+from reviewer.changesets.models import ChangeSet
 from reviewer.history.outcomes import shown_as
 from reviewer.plans.models import Plan
 from reviewer.plans.statuses import Status
@@ -49,6 +50,7 @@ def commit(request: HttpRequest, sha: str) -> HttpResponse:
         "earlier": [plan for plan in found[:MOST_OF_A_COMMIT] if plan is not newest[plan.stack_id]],
         "counts": dict(sum((Counter(plan.counts) for plan in current), Counter[str]())),
         "statuses": Counter(status_badge(plan).text.lower() for plan in current).most_common(),
+        "change_sets": ChangeSet.objects.visible_to(principal_of(request)).filter(commit=sha),
         "cut": len(found) > MOST_OF_A_COMMIT,
     }
     return render(request, "inbox/commit.html", context)

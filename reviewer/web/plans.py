@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from reviewer.web.review import acts, changes, live, progress, source, tabs
+from reviewer.web.review import acts, assessment, changes, emergency, live, progress, source, tabs
 
 urlpatterns = [
     path("plans/<int:plan_id>/", changes.changes_tab, name="plan"),
@@ -13,6 +13,12 @@ urlpatterns = [
     path("plans/<int:plan_id>/apply/", progress.apply_tab, name="plan_apply"),
     path("plans/<int:plan_id>/timeline/", tabs.timeline_tab, name="plan_timeline"),
     path("plans/<int:plan_id>/compare/", tabs.compare_tab, name="plan_compare"),
+    path("plans/<int:plan_id>/policies/", assessment.policies_tab, name="plan_policies"),
+    path("plans/<int:plan_id>/reports/", assessment.reports_tab, name="plan_reports"),
+    path("plans/<int:plan_id>/exception/", assessment.grant_exception, name="plan_exception"),
+    path("plans/<int:plan_id>/evaluate/", assessment.evaluate_again, name="plan_evaluate"),
+    path("plans/<int:plan_id>/emergency/", emergency.approve, name="plan_emergency"),
+    path("plans/<int:plan_id>/emergency/review/", emergency.review, name="plan_emergency_review"),
     path("plans/<int:plan_id>/log/", progress.whole_log, name="plan_log"),
     path("plans/<int:plan_id>/live/", live.news, name="plan_live"),
     path("plans/<int:plan_id>/approve/", acts.approve, name="plan_approve"),

@@ -1,20 +1,25 @@
 """The form for a rule, which also holds the words for each of its settings."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from django import forms
 
 from reviewer.accounts.models import Team
 from reviewer.refusals import Invalid
-from reviewer.stacks.models import DriftScope
+from reviewer.stacks.models import AutoApprove, DriftScope
 from reviewer.stacks.rule_patterns import check_address_pattern, check_one_pattern
+from reviewer.stacks.rules import TEAM_FIELDS, ExtraApproval
 from reviewer.web.settings_forms import Lines
 from reviewer.web.stale_forms import EditForm
 
 SECTIONS = {
     "Who approves": ["approvals", "destructive_approvals", "large_above", "teams", "author_may_approve"],
-    "What may be applied": ["protected", "branches", "expiry_minutes"],
+    "Attention where the risk is": ["auto_approve", "extra_approvals", "emergency_teams"],
+    "Previews and plans made again": ["previews_need_approval", "carry_approvals"],
+    "What may be applied": ["protected", "branches", "require_verified", "expiry_minutes"],
     "How it is applied": ["apply_on_approval", "pool", "drift_scope", "drift_ignore"],
 }
 
@@ -38,6 +43,36 @@ class Patterns(Lines):
                 self.check(line)
         except Invalid as error:
             raise forms.ValidationError(str(error)) from error
+
+
+class ExtraApprovals(Lines):
+    """Extra approvals, each typed as the line that `str` makes of it."""
+
+    LINE = re.compile(r"(\d{1,2}) +(?:from +(.+?) +)?for +(finding|address) +(.+)")
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(_as_line, value)) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[Any]:
+        return [self._read(line) for line in super().clean(value)]
+
+    def _read(self, line: str) -> Any:
+        found = self.LINE.fullmatch(line)
+        if not (found and 1 <= int(found[1]) <= 20):
+            raise forms.ValidationError(f"Write a line as in the examples, with a number from 1 to 20: {line[:80]}")
+        extra = ExtraApproval(approvals=int(found[1]), team=found[2] or "", **{found[3]: found[4]})
+        try:
+            extra.check()
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from error
+        return msgspec.to_builtins(extra)
+
+
+def _teams(label: str, help_text: str) -> "forms.ModelMultipleChoiceField[Team]":
+    widget = forms.CheckboxSelectMultiple
+    return forms.ModelMultipleChoiceField(
+        Team.objects.all(), label=label, to_field_name="name", required=False, widget=widget, help_text=help_text
+    )
 
 
 class RuleForm(EditForm):
@@ -64,18 +99,42 @@ class RuleForm(EditForm):
         help_text="A plan that changes more resources than this needs the higher number too. "
         "A one-line edit that plans 22 changes is a warning sign.",
     )
-    teams = forms.ModelMultipleChoiceField(
-        Team.objects.all(),
-        label="Approving teams",
-        to_field_name="name",
+    teams = _teams(
+        "Approving teams", "Only approvals from members of any ticked team count, also for admins. Default: anyone."
+    )
+    auto_approve = forms.ChoiceField(
+        label="Approve automatically",
         required=False,
-        widget=forms.CheckboxSelectMultiple,
-        help_text="Only approvals from members of any ticked team count, also for admins. Default: anyone.",
+        choices=[("", "Not set"), *AutoApprove.choices],
+        help_text="A harmless plan destroys, replaces and forgets nothing, has no finding or policy warning, runs no "
+        "new code and is not large. Extra approvals, protections and policies still hold. Default: never.",
+    )
+    extra_approvals = ExtraApprovals(
+        label="Extra approvals",
+        help_text="One a line, such as “2 for finding data_loss” or “1 from security for address aws_iam_*”. "
+        "These add up over all matching rules.",
+    )
+    emergency_teams = _teams(
+        "Teams for emergencies",
+        "One member alone can pass the approvals, the branch rule and a freeze, with a reason and a fresh sign-in. "
+        "Someone else reviews that afterwards. Default: nobody.",
     )
     author_may_approve = _yes_or_no(
         "Author may approve",
         "The author is whoever the plan names by user name or e-mail address, and the owner of a personal token "
         "that submitted it. Default: no, unless the installation has only one approver.",
+    )
+    previews_need_approval = _yes_or_no(
+        "Previews need approval", "With Yes, a pull request's status waits until its preview is approved. Default: no."
+    )
+    carry_approvals = _yes_or_no(
+        "Carry approvals",
+        "With Yes, an approval also counts for a later plan that makes exactly the same changes. Default: no.",
+    )
+    require_verified = _yes_or_no(
+        "Only verified plans",
+        "With Yes, a plan can be approved only if its CI system has vouched for its repository, branch and commit. "
+        "Default: no.",
     )
     protected = Patterns(
         check_address_pattern,
@@ -129,7 +188,7 @@ class RuleForm(EditForm):
 
     def settings(self) -> dict[str, Any]:
         given = {name: value for name, value in self.cleaned_data.items() if name != "pattern"}
-        return given | {"teams": [team.name for team in given["teams"]]}
+        return given | {name: [team.name for team in given[name]] for name in TEAM_FIELDS}
 
 
 def label_of(name: str) -> str:
@@ -141,7 +200,13 @@ def worded(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "Yes" if value else "No"
     if isinstance(value, list):
-        return ", ".join(value)
+        return ", ".join(map(_as_line, value))
+    if name == "auto_approve" and value:
+        return str(AutoApprove(value).label)
     if name == "drift_scope" and value:
         return str(DriftScope(value).label)
     return "" if value is None else str(value)
+
+
+def _as_line(item: Any) -> str:
+    return str(ExtraApproval(**item) if isinstance(item, dict) else item)

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
+from msgspec.structs import replace
 
 from reviewer.accounts.models import User
 from reviewer.accounts.patterns import matching
@@ -92,6 +93,8 @@ def _explained(stack_name: str, found: list[Rule]) -> dict[str, Any]:
         value = worded(name, getattr(policy, name)) or UNLIMITED.get(name, "None")
         if name == "destructive_approvals" and policy.destructive_approvals < policy.approvals:
             value, sources = rows[0][1:]
+        if name == "auto_approve" and policy.auto_approve_rule:
+            sources = [policy.auto_approve_rule]
         rows.append((label_of(name), value, sources if name in CUMULATIVE else sources[-1:]))
     return {"policy": rows, "approvers": _approvers(stack_name, policy), "warnings": _warnings(stack_name, policy)}
 
@@ -119,7 +122,11 @@ def _warnings(name: str, policy: Policy) -> list[str]:
             f"Some plans for {name} need all {needed} approvers. Authors may not approve their own plans, "
             "so such a plan that one of them wrote cannot be approved."
         )
-    if policy.large_above is not None and policy.destructive_approvals <= policy.approvals:
+    for extra in policy.extra_approvals:
+        if len(_approvers(name, replace(policy, teams=[extra.team]) if extra.team else policy)) < extra.approvals:
+            warnings.append(f"Too few people can give the extra approval “{extra}” for {name}.")
+    stricter = policy.destructive_approvals > policy.approvals
+    if policy.large_above is not None and not stricter and policy.auto_approve != "harmless":
         warnings.append(
             "“Large above” has no effect until a destructive or large plan needs more approvals than others."
         )

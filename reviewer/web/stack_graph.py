@@ -1,8 +1,10 @@
-"""Lays out the stacks around one stack from left to right, in the order in which they are applied."""
+"""Lays out stacks, such as those around one stack, from left to right, in the order in which they are applied."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from typing import Any
 
 from reviewer.accounts.principal import Principal
 from reviewer.stacks.dependencies import Edge
@@ -18,13 +20,14 @@ MARGIN = 2
 
 @dataclass(frozen=True)
 class Box:
-    stack: Stack
+    name: str
+    stack: Any  # A stack, or its row in a change set.
     x: int
     y: int
 
     @property
     def label(self) -> str:
-        name = self.stack.name
+        name = self.name
         return name if len(name) <= LABEL else f"…{name[1 - LABEL :]}"
 
 
@@ -41,24 +44,35 @@ def graph_around(stack: Stack, principal: Principal) -> Graph | None:
     stacks, partial = _neighbourhood(stack, principal)
     if len(stacks) == 1:
         return None
-    needs: dict[int, list[int]] = {pk: [] for pk in stacks}
+    needs: dict[str, list[str]] = {each.name: [] for each in stacks.values()}
     edges = Edge.objects.filter(from_stack__in=stacks, to_stack__in=stacks).values_list("from_stack", "to_stack")
     for dependant, dependency in edges:
-        needs[dependant].append(dependency)
-    rank: dict[int, int] = {}
-    columns = defaultdict(list)
-    for pk in TopologicalSorter(needs).static_order():
-        rank[pk] = max((rank[other] + 1 for other in needs[pk]), default=0)
-        columns[rank[pk]].append(stacks[pk])
+        needs[stacks[dependant].name].append(stacks[dependency].name)
+    return lay_out({each.name: each for each in stacks.values()}, needs, partial=partial)
+
+
+def steps_of(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """Number each name from 0, so that it comes after all that it needs."""
+    rank: dict[str, int] = {}
+    for name in TopologicalSorter(needs).static_order():
+        rank[name] = max((rank[other] + 1 for other in needs.get(name, ())), default=0)
+    return rank
+
+
+def lay_out(subjects: Mapping[str, Any], needs: Mapping[str, Sequence[str]], *, partial: bool = False) -> Graph:
+    """Place a box for each named subject, and an arrow to it from each that it needs."""
+    rank, columns = steps_of(needs), defaultdict(list)
+    for name in sorted(subjects):
+        columns[rank[name]].append(name)
     tallest = max(map(len, columns.values()))
     boxes = {
-        each.pk: Box(each, MARGIN + number * COLUMN, MARGIN + (tallest - len(column) + 2 * row) * ROW // 2)
-        for number, column in columns.items()
-        for row, each in enumerate(sorted(column, key=str))
+        name: Box(name, subjects[name], MARGIN + number * COLUMN, MARGIN + (tallest - len(column) + 2 * row) * ROW // 2)
+        for number, column in sorted(columns.items())
+        for row, name in enumerate(column)
     }
-    arrows = [_arrow(boxes[dependency], boxes[pk]) for pk in needs for dependency in needs[pk]]
+    arrows = [_arrow(boxes[needed], boxes[name]) for name in needs for needed in needs[name]]
     # An arrow that skips a column bows below the boxes in between.
-    skips = any(rank[pk] - rank[dependency] > 1 for pk in needs for dependency in needs[pk])
+    skips = any(rank[name] - rank[needed] > 1 for name in needs for needed in needs[name])
     width, height = (len(columns) - 1) * COLUMN + WIDTH, (tallest - 1) * ROW + HEIGHT + skips * ROW // 2
     return Graph(list(boxes.values()), arrows, width + 2 * MARGIN, height + 2 * MARGIN, partial)
 

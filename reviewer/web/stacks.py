@@ -12,12 +12,14 @@ from django.views.decorators.http import require_POST, require_safe
 
 from reviewer.accounts.principal import Principal
 from reviewer.applies import interventions
+from reviewer.drift.models import StoredListing
 from reviewer.operations.stack_deletion import delete_stack, reason_to_keep
 from reviewer.plans import stack_changes
-from reviewer.stacks.models import DriftScope, Stack
+from reviewer.stacks.models import DriftScope, RegoPolicy, Stack
 from reviewer.stacks.rules import policy_for
 from reviewer.typed_text import checked_text
 from reviewer.versions import Snapshot
+from reviewer.web import unmanaged
 from reviewer.web.access import principal_of, showing_refusals, stack_or_404
 from reviewer.web.drafts import keeping_draft, take_draft
 from reviewer.web.paging import number_in, page_or_part, text_in
@@ -46,7 +48,8 @@ def stacks_page(request: HttpRequest) -> HttpResponse:
     branches, following = tree(stacks, text_in(request, "under"), number_in(request, "from"))
     choices = [(value, label) for value, (label, _) in SHOWN.items()]
     context = {"branches": branches, "following": following, "q": text, "show": show, "choices": choices}
-    return page_or_part(request, "stacks/stacks.html", "base.html", context)
+    with_unmanaged = set(StoredListing.objects.filter(count__gt=0).values_list("stack", flat=True))
+    return page_or_part(request, "stacks/stacks.html", "base.html", context | {"with_unmanaged": with_unmanaged})
 
 
 @require_safe
@@ -57,6 +60,7 @@ def stack_page(request: HttpRequest, stack_id: int) -> HttpResponse:
     context = {
         "stack": stack,
         "policy": policy,
+        "rego_policies": [each for each in RegoPolicy.objects.defer("files") if each.holds_for(stack.name)],
         "drift_scope": DriftScope(policy.drift_scope).label,
         "graph": graph_around(stack, principal),
         "snapshot": snapshot,
@@ -171,6 +175,8 @@ urlpatterns = [
     path("stacks/<int:stack_id>/unfreeze/", unfreeze, name="stack_unfreeze"),
     path("stacks/<int:stack_id>/release/", release, name="stack_release"),
     path("stacks/<int:stack_id>/dependencies/", set_dependencies, name="stack_dependencies"),
+    path("stacks/<int:stack_id>/accept-object/", unmanaged.accept, name="stack_accept_object"),
+    path("stacks/<int:stack_id>/revoke-object/", unmanaged.revoke, name="stack_revoke_object"),
     path("stacks/<int:stack_id>/rename/", rename, name="stack_rename"),
     path("stacks/<int:stack_id>/repin/", repin, name="stack_repin"),
     path("stacks/<int:stack_id>/archive/", archive, name="stack_archive"),

@@ -39,7 +39,7 @@ class CiTokenForm(TokenForm):
 @require_safe
 def tokens(request: HttpRequest) -> HttpResponse:
     by = principal_of(request)
-    live = Token.objects.filter(revoked_at=None).select_related("user").order_by("-pk")
+    live = Token.objects.filter(revoked_at=None, job__isnull=True).select_related("user").order_by("-pk")
     context = {"own": live.filter(user=by.user)}
     if by.is_admin:
         context |= {"ci": live.filter(user=None), "others": live.exclude(user=None).exclude(user=by.user)}

@@ -49,7 +49,15 @@ class HttpsServer:
         return msgspec.convert(self._call("heartbeat", _HEARTBEAT_TIMEOUT, beat=beat), HeartbeatReply)
 
     def claim(self, job: UUID, plan_id: int) -> Assignment | None:
-        claimed = self._call("claim", job=job, plan_id=plan_id)
+        return self._assignment(job, self._call("claim", job=job, plan_id=plan_id))
+
+    def claim_replan(self, job: UUID, replan_id: int) -> Assignment | None:
+        return self._assignment(job, self._call("claim_replan", job=job, replan_id=replan_id))
+
+    def planned(self, job: UUID, plan_file: bytes, plan_json: bytes) -> None:
+        self._call("planned", job=job, plan_file=plan_file, plan_json=plan_json)
+
+    def _assignment(self, job: UUID, claimed: Any) -> Assignment | None:
         try:
             return None if claimed is None else msgspec.convert(claimed, Assignment)
         except msgspec.ValidationError as error:

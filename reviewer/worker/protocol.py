@@ -51,6 +51,7 @@ class HeartbeatReply(Struct):
     pool: str
     cancel: list[UUID]  # Jobs that must stop.
     queued: list[int]  # Plans that this worker may claim, oldest first.
+    replans: list[int] = []  # Requests to plan again that it may claim, whatever kind of worker it is.
 
 
 class PinnedBackend(Struct, frozen=True):
@@ -102,6 +103,12 @@ class Server(Protocol):
 
     def finish(self, job: UUID, result: ApplyResult) -> None:
         """End the attempt with the engine's result."""
+
+    def claim_replan(self, job: UUID, replan_id: int) -> Assignment | None:
+        """Start to plan an approved plan's files again. The job can then `fetch` them, and `stop`."""
+
+    def planned(self, job: UUID, plan_file: bytes, plan_json: bytes) -> None:
+        """End such a job with the new plan."""
 
     def resume(self, job: UUID) -> int | None:
         """Take over a job that was left behind. Returns the offset to go on from, or None if there is nothing to do."""

@@ -14,6 +14,7 @@ from reviewer.engine.binaries import find_engines
 from reviewer.worker.apply import apply, resume
 from reviewer.worker.config import Config
 from reviewer.worker.jobs import HeldJob, JobsFolder
+from reviewer.worker.plan_again import plan_again
 from reviewer.worker.protocol import (
     Heartbeat,
     HeartbeatReply,
@@ -30,11 +31,14 @@ logger = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 1
 SCAN_SECONDS = 5  # How often to look for new engines, and for jobs that were left behind.
 
+Work = Callable[[Server, Config, HeldJob, int], None]
+
 
 class RunningWorker:
     """Runs for the length of a `with` block. Leaving the block waits for its applies.
 
-    With `polls`, it claims the plans that the heartbeat's reply offers. Otherwise someone calls `apply`.
+    With `polls`, it claims the plans that the heartbeat's reply offers. Otherwise someone calls `apply`. Requests to
+    plan again always come by the heartbeat.
     """
 
     def __init__(self, server: Server, config: Config, *, polls: bool) -> None:
@@ -45,7 +49,7 @@ class RunningWorker:
         self._engines = self._find_engines()
         self._jobs: dict[UUID, HeldJob] = {}
         self._unknown_jobs: set[UUID] = set()
-        self._polled: dict[int, Future[None]] = {}
+        self._polled: dict[tuple[Work, int], Future[None]] = {}
         self._threads = ThreadPoolExecutor(max_workers=1024)  # They start on demand. The limit is not meant to bind.
         self._heartbeats = threading.Thread(target=self._beat_until_ended, daemon=True)
         self._ended = threading.Event()
@@ -69,12 +73,15 @@ class RunningWorker:
 
     def apply(self, plan_id: int) -> None:
         """Claim and apply one plan, in the caller's thread."""
+        self._run(apply, plan_id)
+
+    def _run(self, work: Work, claimed_id: int) -> None:
         try:
             job = self._folder.new_job()
         except OSError as error:
-            logger.error("Cannot start a job for plan #%s: %s", plan_id, error)
+            logger.error("Cannot start a job: %s", error)
             return
-        self._attend(job, partial(apply, self._server, self._config, job, plan_id))
+        self._attend(job, partial(work, self._server, self._config, job, claimed_id))
 
     def heartbeat(self, state: WorkerState) -> HeartbeatReply:
         return self._server.heartbeat(Heartbeat(state, self._config.concurrency, self._engines, list(self._jobs)))
@@ -125,8 +132,9 @@ class RunningWorker:
         with self._starting:
             if not self.stopping and time.monotonic() >= self._next_scan:
                 self._scan()
-            if not self.stopping and self._polls:
-                self._start_applies(reply.queued)
+            if not self.stopping:
+                self._start(plan_again, reply.replans)
+                self._start(apply, reply.queued if self._polls else [])
 
     def _scan(self) -> None:
         self._next_scan = time.monotonic() + SCAN_SECONDS
@@ -134,11 +142,11 @@ class RunningWorker:
         for job in self._folder.left_behind(skip=self._unknown_jobs):
             self._threads.submit(self._attend, job, partial(resume, self._server, job))
 
-    def _start_applies(self, queued: list[int]) -> None:
-        self._polled = {plan_id: future for plan_id, future in self._polled.items() if not future.done()}
-        for plan_id in queued:
-            if plan_id not in self._polled and len(self._polled) < self._config.concurrency:
-                self._polled[plan_id] = self._threads.submit(self.apply, plan_id)
+    def _start(self, work: Work, offered: list[int]) -> None:
+        self._polled = {key: future for key, future in self._polled.items() if not future.done()}
+        for each in offered:
+            if (work, each) not in self._polled and max(len(self._polled), len(self._jobs)) < self._config.concurrency:
+                self._polled[work, each] = self._threads.submit(self._run, work, each)
 
     def _find_engines(self) -> list[InstalledEngine]:
         return [InstalledEngine(each.name, each.version) for each in find_engines(self._config.engines_dir)]

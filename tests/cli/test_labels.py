@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from reviewer.cli.client.job_summary import summarise
-from reviewer.cli.client.labels import detect
+from reviewer.cli.client.labels import detect, repository_name
 
 GITHUB = {
     "GITHUB_ACTIONS": "true",
@@ -23,6 +23,7 @@ GITLAB = {
     "CI_COMMIT_BRANCH": "main",
     "CI_COMMIT_AUTHOR": "author <author@example.com>",
     "CI_COMMIT_TITLE": "Add a queue",
+    "CI_PROJECT_URL": "https://git.example.com/Shop/infra",
     "CI_JOB_URL": "https://git.example.com/shop/infra/-/jobs/9",
 }
 AZURE = {
@@ -34,6 +35,7 @@ AZURE = {
     "BUILD_SOURCEVERSIONMESSAGE": "Add a queue",
     "SYSTEM_COLLECTIONURI": "https://azure.example.com/shop/",
     "SYSTEM_TEAMPROJECT": "Our Infra",
+    "BUILD_REPOSITORY_URI": "https://shop@git.example.com/shop/infra.git",
     "BUILD_BUILDID": "9",
 }
 PUSH = {
@@ -65,6 +67,7 @@ def labels(folder, env, event=None):
 )
 def test_a_push_to_main_is_labelled_alike_by_each_ci(tmp_path, env, link):
     assert labels(tmp_path, env, PUSH) == {
+        "repository": "git.example.com/shop/infra",
         "commit": "abc123",
         "branch": "main",
         "author": "author",
@@ -140,3 +143,21 @@ def test_azure_is_told_where_the_job_summary_is(tmp_path, monkeypatch, capsys):
     [summary] = tmp_path.glob("*/*.md")
     assert capsys.readouterr().err == f"##vso[task.uploadsummary]{summary}\n"
     assert summary.read_text().startswith("### prod/app")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://user:p@ss@Git.example.com:8443/shop/infra.git/",
+        "git@git.example.com:shop/infra.git",
+        "ssh://git@git.example.com:2222/shop/infra",
+        "https://git.example.com/shop/infra?token=secret",
+    ],
+)
+def test_every_address_of_a_repository_gives_one_name_without_credentials(address):
+    assert repository_name(address) == "git.example.com/shop/infra"
+
+
+@pytest.mark.parametrize("address", ["", "/srv/git/infra.git", "../infra", "file:///srv/infra", "C:\\git\\infra"])
+def test_a_path_names_no_repository(address):
+    assert repository_name(address) == ""

@@ -22,7 +22,7 @@ def test_the_demo_applies_one_plan_finds_another_stale_and_leaves_nothing_behind
     (scratch := tmp_path / "tmp").mkdir()
     real_installation = tmp_path / "real"
     env = os.environ | {
-        "PATH": os.pathsep.join([str(program("tofu").parent), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([str(program("tofu").parent), str(program("opa").parent), os.environ["PATH"]]),
         "TMPDIR": str(scratch),
         "REVIEWER_DATA_DIR": str(real_installation),
         "REVIEWER_DATABASE_URL": f"sqlite:///{real_installation}.sqlite3",
@@ -45,16 +45,33 @@ def test_the_demo_applies_one_plan_finds_another_stale_and_leaves_nothing_behind
 
 
 def follow(page, url, welcome):
-    to_apply, to_go_stale = re.findall(r"http\S+/plans/\d+/", welcome)
+    to_apply, to_go_stale, denied, automatic = re.findall(r"http\S+/plans/\d+/", welcome)
     sign_in(page, url, "reviewer", re.search(r"Password +(\S+)", welcome)[1])
     expect(page.locator(".plan-list .badge", has_text="Applied")).to_have_count(3)
     expect(page.locator(".plan-list li", has_text="review only")).to_have_count(5)
+
+    page.goto(denied)
+    expect(page.locator("#decision")).to_contain_text("the policy deletion-protection denies it")
+    screenshot(page, "demo-denied")
+    page.goto(automatic)
+    expect(page.locator("#decision")).to_contain_text("The rule demo/network approved it automatically")
 
     page.goto(to_go_stale)
     page.get_by_role("button", name="Approve and apply").click()
     expect(page.locator("#status")).to_contain_text("Stale")
     expect(page.locator("#banners")).to_contain_text("The state changed after planning")
     screenshot(page, "stale")
+    page.get_by_role("button", name="Plan again").click()
+    expect(page.locator("#counterpart")).to_contain_text("from which it was made again. reviewer approved that.")
+    expect(page.locator(".change", has_text="Different")).to_have_count(2)
+    screenshot(page, "planned-again")
+
+    page.goto(re.search(r"http\S+/change-sets/\d+/", welcome)[0])
+    expect(page.locator(".change").first).to_contain_text("terraform_data.debug_access in demo/prod/web")
+    screenshot(page, "demo-change-set")
+    page.get_by_label("demo/prod/web").uncheck()
+    page.get_by_role("button", name="Approve 3 plans").click()
+    expect(page.locator("#stacks .badge", has_text="Applied")).to_have_count(3)
 
     page.goto(to_apply)
     page.get_by_label("I accept that this resource is replaced").check()

@@ -102,8 +102,8 @@ def test_two_public_modules_are_created_edited_and_destroyed_each_time_from_a_fr
             env = site.env | planner | {"REVIEWER_TOKEN": site.tokens["ci"]}
             return json.loads(subprocess.run(command, cwd=project.root, env=env, capture_output=True).stdout)
 
-        def deploy(project, *arguments):
-            plan = in_ci(project, "submit", project.plan(*arguments))
+        def deploy(project, *arguments, saved=None):
+            plan = in_ci(project, "submit", saved or project.plan(*arguments))
             assert (plan["accounts"], plan["warnings"]) == ({"aws": PROD}, [])
             shutil.rmtree(project.repo)
             site.approve(plan)
@@ -111,7 +111,13 @@ def test_two_public_modules_are_created_edited_and_destroyed_each_time_from_a_fr
             assert site.finished(plan)["status"] == "applied", site.log(plan)
 
         functions, ec2 = aws.client("lambda", applier), aws.client("ec2", applier)
-        deploy(checkout(1))
+        project, stranger = checkout(1), aws.keys(DEV, "apply")
+        sent = submit(project)
+        assert f"aws was planned in {PROD}, but here reaches {DEV}" in sent.stopped(env=stranger).reason
+        assert aws.client("lambda", stranger).list_functions()["Functions"] == []
+        named = [{"Name": "tag:Name", "Values": ["network"]}]
+        assert aws.client("ec2", stranger).describe_vpcs(Filters=named)["Vpcs"] == []
+        deploy(project, saved=sent.request.plan_file)
         first = functions.get_function(FunctionName="hello")["Configuration"]["CodeSha256"]
 
         project = checkout(1)

@@ -39,6 +39,7 @@ def test_the_engine_gets_cloud_credentials_but_no_setting_of_the_application(eng
     sent.apply(env | {"AWS_SECRET_ACCESS_KEY": "CANARY-cloud-key"})
 
     assert "kept-back" not in (tmp_path / "env").read_text()
+    assert "GOGC=400" not in (tmp_path / "env").read_text()
     assert "CANARY-cloud-key" in (tmp_path / "env").read_text()
     assert "key=(sensitive value)" in sent.log
     assert sent.job.folder.stat().st_mode & 0o077 == 0

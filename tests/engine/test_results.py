@@ -138,3 +138,21 @@ def test_a_destroy_that_forgets_resources_as_planned_is_applied_though_the_engin
 
     forgot = "Destroy was successful but left behind forgotten instances"
     assert (ended_with(forgot), ended_with(forgot, "Failed to save state")) == ("applied", "failed")
+
+
+@both_engines
+@pytest.mark.parametrize(("key", "advice"), [("code_hash", "Build the file before planning"), ("name", "plan again")])
+def test_a_new_plan_is_not_advised_when_the_apply_builds_a_file_with_another_hash(engine, tmp_path, key, advice):
+    main = f"""
+        resource "terraform_data" "build" {{
+          provisioner "local-exec" {{ command = "date > built.zip" }}
+        }}
+        resource "null_resource" "function" {{
+          triggers   = {{ {key} = try(filesha256("built.zip"), "as before") }}
+          depends_on = [terraform_data.build]
+        }}
+    """
+    sent = submit(Project(engine, tmp_path, {"main.tf": main}))
+    sent.launch()
+    reason = sent.finish().reason
+    assert "inconsistent final plan" in reason and advice in reason

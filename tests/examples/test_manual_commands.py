@@ -1,5 +1,6 @@
 """The shell blocks of the README and the manual, run as they are written against a real installation."""
 
+import re
 import shutil
 
 import pytest
@@ -8,17 +9,21 @@ from tests.engines import Project
 from tests.installation import Installation
 from tests.jobs import Job, shell_blocks
 from tests.programs import CHECKOUT
+from tests.repositories import Repository
 
 pytestmark = pytest.mark.slow
 
 BLOCKS = [block for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")) for block in shell_blocks(page)]
 # Each block is known by a part of its text.
 RUN = {
-    "readme": "--stack prod/network --wait",
+    "readme": "reviewer run\n",
+    "change set": "--change-set 4",
+    "again": "reviewer plan-again",
+    "rulebook": "reviewer rules export",
     "pipeline": "--stack prod/app --wait",
-    "drift": "reviewer drift",
+    "drift": "reviewer drift --stack prod/app -- ",
     "decide": "reviewer approve 42",
-    "show": "reviewer show tfplan",
+    "show": "reviewer show plan.json",
     "upload": "-F plan_json",
     "rule": "curl -X PUT",
     "rollout": "reviewer rollout run",
@@ -31,7 +36,10 @@ RUN = {
 NOT_RUN_HERE = {
     "make demo": "tests/demo runs the demo; this suite is `make test`",
     "reviewer serve": "test_first_stack.py serves; the folder and the address are a real host's",
-    "PLAN_REVIEWER_GIT_URL": "test_packaging.py installs the wheel",
+    "#subdirectory=client": "test_packaging.py installs the client",
+    "--unmanaged": "test_unmanaged_objects.py runs it against moto",
+    "--policy policy/": "tests/policies run it",
+    "infracost diff": "Infracost needs its price service; tests/policies/test_journey.py submits reports",
     "umask 077": "test_compose.py runs it",
     "docker compose up --detach --build": "needs Docker",
     "reviewer worker": "tests/applies start workers",
@@ -91,12 +99,36 @@ def test_stacks_are_submitted_and_then_applied_in_the_order_of_their_dependencie
             project = Project("terraform", tmp_path / name, {"main.tf": MAIN})
             shutil.copytree(project.root, tmp_path / "repo/prod" / name)
         network, balancer = (tmp_path / "repo/prod" / name for name in ("network", "balancer"))
-        assert "Status: applied" in approving(site, block("readme"), network, "prod/network")
+        script = "terraform init; terraform plan -out=tfplan; reviewer submit tfplan --stack prod/network --wait"
+        assert "Status: applied" in approving(site, script, network, "prod/network")
         run(site, f"terraform init; terraform plan -out=tfplan; {block('dependency')}", balancer)
         site.run("cancel", site.get("/plans", stack="prod/balancer")["items"][0]["id"])
         (balancer / "terraform.tfvars").write_text("size = 2\n")
         output = approving(site, block("order"), tmp_path / "repo", "prod/balancer")
     assert output.index("for prod/network: No changes") < output.index("for prod/balancer: 1 create")
+
+
+def test_a_change_set_is_sent_and_followed_and_its_cancelled_plan_is_made_again(site, tmp_path):
+    repo = Repository(tmp_path)
+    repo.commit({"shop/main.tf": MAIN + repo.backend("shop")})
+    site.api("admin").put("/rules/shop", json={"apply_on_approval": False}).raise_for_status()
+    number = re.search(r"Change set #(\d+): pending", run(site, "reviewer init\n" + block("readme"), repo.path))[1]
+    status, _, wait = block("change set").replace(" 4 ", f" {number} ").splitlines()  # Approving needs a terminal.
+    assert "terraform_data.app" in run(site, status, tmp_path)
+
+    plan = site.approve(site.get("/plans", stack="shop")["items"][0])
+    site.run("cancel", plan["id"])
+    site.api("admin").delete("/rules/shop").raise_for_status()
+    assert "Status: applied" in approving(site, block("again").replace(" 42", f" {plan['id']}"), tmp_path, "shop")
+    assert "applied" in run(site, wait, tmp_path)
+
+
+def test_exported_rules_are_applied_and_change_nothing(site, tmp_path):
+    site.api("admin").put("/rules/kept/*", json={"approvals": 2}).raise_for_status()
+    before = site.get("/rules", "admin")
+    run(site, block("rulebook"), tmp_path, "admin")
+    assert "kept/*" in (tmp_path / "rules.yaml").read_text()
+    assert site.get("/rules", "admin") == before
 
 
 def test_a_plan_is_shown_without_a_server(site, tmp_path):

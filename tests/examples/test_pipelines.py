@@ -2,16 +2,22 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.ci_issuer import GITHUB_PUSH, GITLAB_PUSH, Issuer
+from tests.committed_copy import committed_copy
 from tests.engines import Project
-from tests.installation import Installation
+from tests.forges.mocks import TOKEN, MockGitHub, Pull
+from tests.installation import Installation, eventually
 from tests.jobs import Job, copy_example, shell_blocks
 from tests.programs import CHECKOUT, program
+from tests.repositories import Repository
 
 EXAMPLES = CHECKOUT / "examples"
 APP = 'variable "size" { default = 1 }\nresource "terraform_data" "app" { input = var.size }\n'
@@ -23,58 +29,111 @@ def site(tmp_path_factory):
         yield running
 
 
-def test_the_github_workflows_pass_actionlint(tmp_path):
-    shutil.copytree(EXAMPLES / "github-actions", tmp_path / ".github/workflows")
+def test_the_github_workflow_and_the_actions_inputs_pass_actionlint(tmp_path):
+    workflow = (EXAMPLES / "github-actions/terraform.yml").read_text().replace("your-org/plan-reviewer@main", "./")
+    (tmp_path / ".github/workflows").mkdir(parents=True)
+    (tmp_path / ".github/workflows/terraform.yml").write_text(workflow)
+    shutil.copy(CHECKOUT / "action.yml", tmp_path)
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     result = subprocess.run([program("actionlint")], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def github(task):
-    steps = yaml.safe_load((EXAMPLES / "github-actions/environment.yml").read_text())["jobs"]["run"]["steps"]
-    runs = [step["run"] for step in steps if step.get("name") == "Initialise" or task in step.get("if", "")]
-    return "\n".join(runs)
+def example_repository(folder, service):
+    """The stacks of examples/reviewer.toml, under names of the service's own."""
+    project = re.sub(r'"(dev|qa|prod)/', rf'"{service}/\1/', (EXAMPLES / "reviewer.toml").read_text())
+    repo = Repository(
+        folder, {"reviewer.toml": project, "infra/main.tf": APP + 'terraform {\n  backend "local" {}\n}\n'}
+    )
+    for name in ("dev", "qa", "prod"):
+        settings = {"tfvars": "size = 3\n", "tfbackend": f"path = {repo.state_path(name)}\n"}
+        repo.write({f"infra/environments/{name}.{kind}": text for kind, text in settings.items()})
+    return repo, repo.commit({})
 
 
-def gitlab(task):
-    jobs = yaml.safe_load((EXAMPLES / "gitlab-ci/.gitlab-ci.yml").read_text())
-    return "\n".join([jobs[".terraform"]["before_script"][-1], *(jobs.get(task) or jobs[f".{task}"])["script"]])
+def as_admin(site, code):
+    prelude = "from reviewer.accounts import models, principal, trust\nfrom reviewer.forges import connections\n"
+    prelude += "by = principal.Principal(models.User.objects.get(username='admin'))\n"
+    site.run("manage", "shell", "-v0", "-c", prelude + code)
 
 
-def azure(task):
-    [job] = yaml.safe_load((EXAMPLES / "azure-pipelines/environment.yml").read_text())["jobs"]
-    return f"TASK={task}\n{job['steps'][-1]['bash']}"
+def trust(site, issuer, service):
+    terms = (service, service, "127.0.0.1/acme/infra", "74", [f"{service}/*"], issuer.url)
+    as_admin(site, f"trust.save_trust_rule(trust.Terms{terms}, by=by)")
 
 
-@pytest.mark.parametrize(("script", "environment"), [(github, "dev"), (gitlab, "qa"), (azure, "prod")])
-def test_each_pipeline_previews_deploys_and_checks_an_environment(site, tmp_path, script, environment):
-    state, stack, env = tmp_path / "state.json", f"{environment}/app", {"ENVIRONMENT": environment}
-    files = {
-        "main.tf": APP + 'terraform {\n  backend "local" {}\n}\n',
-        f"environments/{environment}.tfvars": "size = 3\n",
-        f"environments/{environment}.tfbackend": f"path = {json.dumps(str(state))}\n",
-    }
-    root = Project("terraform", tmp_path, files, root="infra", backend=False).root
-    Job(site, script("preview"), root, env).exits(0)
-    with Job(site, script("deploy"), root, env) as job:
-        job.prints("Status: pending")
-        deployment, preview = site.get("/plans", stack=stack)["items"]
-        site.approve(deployment)
-        job.exits(0)
-    assert (preview["speculative"], deployment["speculative"]) == (True, False)
-    assert json.loads(state.read_text())["resources"][0]["instances"][0]["attributes"]["input"]["value"] == 3
-    assert "is clean" in Job(site, script("drift"), root, env).exits(0).output
+def latest(site, stack):
+    return site.get("/plans", stack=stack)["items"][0]
 
 
-def test_the_other_azure_files_name_only_tasks_that_the_template_has():
-    folder = EXAMPLES / "azure-pipelines"
-    tasks = yaml.safe_load((folder / "environment.yml").read_text())["parameters"][1]["values"]
-    branches = yaml.safe_load((folder / "azure-pipelines.yml").read_text())["stages"]
-    stages = [stage for branch in branches for stages in branch.values() for stage in stages]
-    jobs = [job for part in (*stages, yaml.safe_load((folder / "drift.yml").read_text())) for job in part["jobs"]]
-    assert [(job["parameters"]["task"], job["parameters"]["environment"]) for job in jobs] == [
-        (task, environment) for task in tasks for environment in ("dev", "qa", "prod")
-    ]
+def test_the_github_action_installs_the_client_goes_round_a_wrapper_and_signs_in(site, tmp_path):
+    repo, commit = example_repository(tmp_path, "github")
+    wrapped, runner = tmp_path / "wrapped", tmp_path / "runner"
+    wrapped.mkdir(), runner.mkdir()
+    (wrapped / "terraform-bin").symlink_to(program("terraform"))
+    (wrapped / "terraform").write_text(f"#!/bin/sh\ntouch '{runner}/wrapper-ran'\n")
+    (wrapped / "terraform").chmod(0o755)
+    steps = yaml.safe_load((CHECKOUT / "action.yml").read_text())["runs"]["steps"]
+    with Issuer() as issuer, MockGitHub() as forge:
+        forge.commits[commit], forge.pulls[7] = {"parents": [], "author": "a", "files": [], "message": ""}, Pull(commit)
+        trust(site, issuer, "github")
+        as_admin(site, f"connections.save_connection(connections.Settings{'a', 'github', forge.url, TOKEN}, by=by)")
+        issuer.claims = GITHUB_PUSH | {"event_name": "pull_request", "ref": "refs/pull/7/merge", "head_ref": "bigger"}
+        (runner / "event.json").write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": commit}}}))
+        env = issuer.github_variables | {
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_ACTION_PATH": str(CHECKOUT),
+            "GITHUB_EVENT_PATH": str(runner / "event.json"),
+            "GITHUB_PATH": str(runner / "path"),
+            "RUNNER_TEMP": str(runner),
+            "PATH": f"{wrapped}:{site.env['PATH']}",
+            "REVIEWER_TOKEN": "",
+            "ARGUMENTS": "--drift-gate --title 'Bigger; $(touch ran) *'",
+        }
+        for step in (steps[0], *steps):  # A job may use the action twice.
+            Job(site, step["run"], repo.path, env).exits(0)
+        eventually(lambda: forge.status(commit) == ("success", "Planned: changes in 3 stacks."), "the status")
+        eventually(lambda: "3 to create" in "".join(forge.texts(7)), "the comment")
+    plan = latest(site, "github/prod/app")
+    assert (plan["speculative"], plan["title"], plan["verified"]["pull_request"]) == (
+        True,
+        "Bigger; $(touch ran) *",
+        "7",
+    )
+    assert not (runner / "wrapper-ran").exists()
+    assert [each.name for each in Path((runner / "path").read_text().strip()).iterdir()] == ["reviewer"]
+
+
+def test_the_gitlab_template_installs_the_client_from_git_and_sends_plans_that_the_server_applies(site, tmp_path):
+    repo, commit = example_repository(tmp_path, "gitlab")
+    [include] = yaml.safe_load((EXAMPLES / "gitlab-ci/.gitlab-ci.yml").read_text())["include"]
+    header, body = (CHECKOUT / include["file"]).read_text().split("\n---\n")
+    declared = yaml.safe_load(header)["spec"]["inputs"]
+    assert include["inputs"].keys() <= declared.keys()
+    inputs = {name: each["default"] for name, each in declared.items() if "default" in each} | include["inputs"]
+    inputs |= {"url": site.url, "source": f"{committed_copy(tmp_path / 'source').as_uri()}@main"}
+    job = yaml.safe_load(re.sub(r"\$\[\[ inputs\.(\w+) ]]", lambda found: inputs[found[1]], body))["plan-reviewer"]
+    with Issuer() as issuer:
+        trust(site, issuer, "gitlab")
+        tokens = {name: issuer.token(GITLAB_PUSH, each["aud"], sha=commit) for name, each in job["id_tokens"].items()}
+        env = {"GITLAB_CI": "true", "CI_COMMIT_SHA": commit, "CI_COMMIT_BRANCH": "main", "CI_PIPELINE_SOURCE": "push"}
+        env |= job["variables"] | tokens | {"REVIEWER_TOKEN": "", "TMPDIR": str(tmp_path)}
+        Job(site, "\n".join(job["script"]), repo.path, env).exits(0)
+    plans = [site.approve(latest(site, f"gitlab/{name}/app")) for name in ("prod", "qa", "dev")]
+    assert [site.finished(plan)["status"] for plan in plans] == ["applied"] * 3
+    assert plans[0]["verified"]["commit"] == commit
+    state = json.loads((repo.states / "prod.tfstate").read_text())
+    assert state["resources"][0]["instances"][0]["attributes"]["input"]["value"] == 3
+
+
+def test_the_azure_pipeline_ends_without_waiting_and_checks_for_drift_on_its_schedule(site, tmp_path):
+    repo, commit = example_repository(tmp_path, "azure")
+    script = yaml.safe_load((EXAMPLES / "azure-pipelines/azure-pipelines.yml").read_text())["steps"][-1]["bash"]
+    env = {"TF_BUILD": "True", "BUILD_SOURCEVERSION": commit, "BUILD_SOURCEBRANCH": "refs/heads/main"}
+    assert "is unapplied" in Job(site, script, repo.path, env | {"BUILD_REASON": "Schedule"}).exits(4).output
+    assert site.get("/plans", stack="azure/prod/app")["items"] == []
+    Job(site, script, repo.path, env | {"BUILD_REASON": "IndividualCI"}).exits(0)
+    assert latest(site, "azure/prod/app")["status"] == "pending"
 
 
 def test_curl_alone_submits_a_plan_that_a_worker_applies(site, tmp_path):

@@ -14,13 +14,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
+from tests.faults.approvals import other_approvals
 from tests.faults.cluster import FAULTS, WORKERS, Cluster
+from tests.faults.releases import Release
 from tests.faults.users import Users, script
 from tests.faults.verdict import Facts, overlaps, violations
 from tests.faults.world import World
 from tests.services import Postgres, Redis
 
-PIPELINES_AT_ONCE = 10
+PIPELINES_AT_ONCE, CHANGE_SETS_AT_ONCE = 10, 2
+PLANS_FOR_A_CHANGE_SET, PLANS_FOR_OTHER_APPROVALS = 20, 100
 SECONDS_BETWEEN_FAULTS = (1, 7)
 
 
@@ -38,8 +41,11 @@ def main():
     started, world = time.monotonic(), World(folder)
     with Postgres() as postgres, Redis() as redis, Cluster(folder, world, postgres, redis, options.seed) as cluster:
         users = Users(cluster, world)
-        problems = play(cluster, users, runs, options.seed)
+        releases = [Release(number, users) for number in range(max(2, options.plans // PLANS_FOR_A_CHANGE_SET))]
+        releases += other_approvals(max(1, options.plans // PLANS_FOR_OTHER_APPROVALS), users)
+        problems = play(cluster, users, runs, releases, options.seed)
         problems += judge(cluster, users, world, runs)
+        problems += [problem for release in releases for problem in release.problems()]
     print(f"Faults: {cluster.faults.total()} ({listed(cluster.faults)})")
     print(f"Between workers and the server: {listed(cluster.http_link.mishaps + cluster.database_link.mishaps)}")
     print(f"Parts that exited by themselves and were restarted: {listed(cluster.own_exits)}")
@@ -52,9 +58,9 @@ def main():
     return bool(problems)
 
 
-def play(cluster, users, runs, seed):
+def play(cluster, users, runs, releases, seed):
     order, aim = Random(f"order {seed}"), Random(f"aim {seed}")
-    with ThreadPoolExecutor(PIPELINES_AT_ONCE) as pool, ThreadPoolExecutor(1) as desk:
+    with ThreadPoolExecutor(PIPELINES_AT_ONCE) as pool, ThreadPoolExecutor(1 + CHANGE_SETS_AT_ONCE) as desk:
         pipelines = [pool.submit(users.pipeline, stack, each) for stack, each in runs.items()]
 
         def busy():
@@ -65,7 +71,9 @@ def play(cluster, users, runs, seed):
                 users.operate()
                 time.sleep(2)
 
-        tasks = [*pipelines, desk.submit(operate)]
+        operator = desk.submit(operate)
+        pipelines += [desk.submit(release.play) for release in releases]
+        tasks = [*pipelines, operator]
         try:
             deck = []
             while busy() and not any(each.done() and each.exception() for each in tasks):
@@ -77,7 +85,8 @@ def play(cluster, users, runs, seed):
             problems = [f"stuck: {each.exception()}" for each in tasks if each.done() and each.exception()]
         finally:
             users.given_up = busy()
-            pool.shutdown(wait=False, cancel_futures=True)
+            for executor in (pool, desk):
+                executor.shutdown(wait=False, cancel_futures=True)
     users.given_up = False
     # A worker that comes back may still have a result to record.
     deadline = time.monotonic() + 300
@@ -87,13 +96,7 @@ def play(cluster, users, runs, seed):
 
 
 def judge(cluster, users, world, runs):
-    plans, query = {}, {"limit": 100}
-    while True:
-        page = users.get("/plans", **query)
-        plans |= {plan["id"]: plan for plan in page["items"]}
-        if page["next"] is None:
-            break
-        query["after"] = page["next"]
+    plans = {plan["id"]: plan for plan in users.every("/plans")}
     launches = Counter(command.run for command in world.commands() if command.name == "apply")
     problems = [f"answered 500: {request}" for request in users.server_errors + cluster.http_link.server_errors]
     accepted = [run for each in runs.values() for run in each if run.accepted]
@@ -110,8 +113,11 @@ def judge(cluster, users, world, runs):
         said = plan and f"plan {plan['id']} is {plan['status']} ({plan['status_reason']})"
         problems += [f"{wrong}: {run.name} of {run.stack}: {said}; {facts}" for wrong in violations(run, plan, facts)]
     problems += [f"overlap: {run} of {stack}" for stack in runs for run in overlaps(world.provisioned(stack))]
-    if len(plans) != len(accepted):
-        problems.append(f"{len(accepted)} uploads made {len(plans)} plans")
+    if (made := sum(plan["stack"] in runs for plan in plans.values())) != len(accepted):
+        problems.append(f"{len(accepted)} uploads made {made} plans")
+    again = Counter(plan["submitted_by"].partition("-")[0] for plan in plans.values() if plan["planned_again_from"])
+    if len(again) < 2:
+        problems.append("one kind of worker planned nothing again, so the run shows nothing of it")
     applied = [plan for plan in plans.values() if plan["status"] == "applied"]
     kinds = Counter(
         users.get(f"/plans/{each['id']}/applies")["items"][-1]["worker"].partition("-")[0] for each in applied
@@ -128,6 +134,8 @@ def judge(cluster, users, world, runs):
     print(f"Uploads: {len(accepted)}; approved: {approvals}; launches: {launches.total()}")
     print(f"Statuses: {listed(Counter(plan['status'] for plan in plans.values()))}")
     print(f"Applied by each kind of worker: {listed(kinds)}")
+    change_sets = {plan["change_set"] for plan in plans.values()} - {None}
+    print(f"Change sets: {len(change_sets)}; planned again by each kind of worker: {listed(again)}")
     print("History:", verified.stdout.partition("\n")[0])
     return problems
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from tests.faults.network import DatabaseLink, HttpLink
 from tests.installation import Installation
+from tests.programs import program
 
 # Each worker's jobs folder. The Celery workers share one, as on one host.
 WORKERS = {"celery-1": "jobs-a", "celery-2": "jobs-a", "token-1": "jobs-b", "token-2": "jobs-c"}
@@ -38,6 +39,7 @@ class Cluster(Installation):
         settings = {f"REVIEWER_{name}": os.urandom(32).hex() for name in ("SECRET_KEY", "ARTIFACT_KEYS", "SIGNING_KEY")}
         settings |= {"REVIEWER_DATABASE_URL": postgres.url, "REVIEWER_REDIS_URL": redis.url}
         settings |= {"REVIEWER_WORKER_TIMEOUT_SECONDS": str(WORKER_TIMEOUT_SECONDS), "REVIEWER_WORKER_CONCURRENCY": "3"}
+        settings |= {"REVIEWER_OPA": str(program("opa")), "REVIEWER_POLICY_TIME_LIMIT_SECONDS": "10"}
         super().__init__(folder, env=settings)
         self.env |= world.environment(self.env["PATH"])
         self.world, self.postgres, self.redis = world, postgres, redis

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from tests.faults import releases
 from tests.faults.users import Run, script
 from tests.faults.verdict import Facts, overlaps, violations
 
@@ -38,6 +39,23 @@ def test_each_wrong_is_named(run, plan, facts, expected):
 def test_provisioners_that_write_in_between_each_other_overlap():
     assert overlaps([("a", "start"), ("a", "tick"), ("b", "start"), ("b", "end")]) == []
     assert overlaps([("a", "start"), ("b", "start"), ("a", "end")]) == ["a"]
+
+
+GOOD = "net approved, app approved, net start:new, net end, app approved, app start:new, app end"
+
+
+@pytest.mark.parametrize(
+    ("log", "launched", "expected"),
+    [
+        (GOOD, "ab", []),
+        (GOOD, "aa", ["a saved plan was launched twice"]),
+        (GOOD.replace("end, app approved", "end"), "ab", ["app was launched without its own approval"]),
+        (GOOD.replace("net end, ", ""), "ab", ["app was launched out of order"]),
+        (GOOD.replace("app start:new", "app start:old"), "ab", ["app was launched with an old input"]),
+    ],
+)
+def test_each_wrong_in_a_change_set_is_named(log, launched, expected):
+    assert list(releases.violations([line.split() for line in log.split(", ")], launched)) == expected
 
 
 def test_a_seed_always_gives_the_same_script():

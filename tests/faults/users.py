@@ -76,7 +76,7 @@ class Users:
             previous = run
         if previous.decision == "ignore":
             self._decide(previous, "reject")
-        self._until(lambda: all(self.plan(run)["final"] for run in runs), f"the plans of {stack}")
+        self.until(lambda: all(self.plan(run)["final"] for run in runs), f"the plans of {stack}")
 
     def operate(self):
         """One round of what the manual tells an operator to do."""
@@ -84,11 +84,12 @@ class Users:
             if not self.world.running(stack) and self.world.locks.get(stack) is lock:
                 self.projects[stack].run("force-unlock", "-force", json.loads(lock)["ID"])
                 self.acts["force-unlocks"] += 1
-        for plan in self.get("/plans", status="approved")["items"]:
-            if plan["needs_retry"]:
+        for plan in self.every("/plans", status="approved"):
+            # A Retry would also lift the hold of a change set, which a new plan of the earlier stack does in order.
+            if [each["code"] for each in plan["blockers"]] == ["retry"]:
                 self.cluster.note(f"retry plan {plan['id']}: {plan['status_reason']}")
                 self.acts["retries"] += self.ask("POST", f"/plans/{plan['id']}/apply", "reviewer").is_success
-        for stack in self.get("/stacks", limit=100)["items"]:
+        for stack in self.every("/stacks"):
             if stack["blocked_by_plan"] and self._is_quiet(stack["name"]):
                 reason = {"reason": "No engine is running, and the state was inspected."}
                 response = self.ask("POST", f"/stacks/{stack['id']}/release", "reviewer", json=reason)
@@ -99,6 +100,14 @@ class Users:
 
     def get(self, path, **query):
         return self.ask("GET", path, "auditor", params=query).raise_for_status().json()
+
+    def every(self, path, **query):
+        while True:
+            page = self.get(path, limit=100, **query)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            query["after"] = page["next"]
 
     def ask(self, method, path, who, **request):
         """Repeats the request while the server is away, as the client commands do."""
@@ -112,7 +121,7 @@ class Users:
                 self.server_errors.append(f"{method} {path}")
             return None if response.is_server_error else response
 
-        return self._until(answer, f"an answer to {method} {path}")
+        return self.until(answer, f"an answer to {method} {path}")
 
     def _decide(self, run, verdict):
         if verdict == "ignore":
@@ -135,14 +144,14 @@ class Users:
             started = or_started and (run.name, "start") in self.world.provisioned(run.stack)
             return run.decision == "ignore" or started or self.plan(run)["final"]
 
-        self._until(done, f"{run.name}, plan {run.accepted['id']}")
+        self.until(done, f"{run.name}, plan {run.accepted['id']}")
 
     def _is_quiet(self, stack):
         before = self.world.provisioned(stack)
         time.sleep(1)
         return not self.world.running(stack) and self.world.provisioned(stack) == before
 
-    def _until(self, condition, what):
+    def until(self, condition, what):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (result := condition()):
             if self.given_up or time.monotonic() > deadline:

@@ -21,6 +21,10 @@ if [ "$1" != version ]; then
   read -r _ stack run < main.tf
   echo "$1 $stack $run $$ $PPID" >> {commands}
 fi
+if [ "$1" = apply ]; then
+  for saved; do :; done
+  echo "$stack $(sha256sum < "$saved")" >> {commands}.plans
+fi
 exec {engine} "$@"
 """
 
@@ -79,8 +83,16 @@ class World:
     def environment(self, path):
         return {"PATH": f"{self.bin}{os.pathsep}{path}", MARK: str(self.folder)}
 
+    def address(self, stack):
+        return f"http://127.0.0.1:{self._server.server_port}/{stack}"
+
+    def launched_plans(self, stacks):
+        """The hash of the saved plan of each `apply` in these stacks."""
+        lines = (line.split() for line in Path(f"{self._commands}.plans").read_text().splitlines())
+        return [digest for stack, digest, _ in lines if stack in stacks]
+
     def configuration(self, run, *, locking):
-        address = f"http://127.0.0.1:{self._server.server_port}/{run.stack}"
+        address = self.address(run.stack)
         return CONFIGURATION.format(
             stack=run.stack,
             run=run.name,
@@ -113,7 +125,8 @@ class World:
     def saved(self, stack):
         """The runs whose resource was ever in the state, whole."""
         resources = (resource for state in self.states[stack] for resource in json.loads(state).get("resources", []))
-        instances = (each for resource in resources for each in resource["instances"] if "status" not in each)
+        managed = (resource for resource in resources if resource["mode"] == "managed")
+        instances = (each for resource in managed for each in resource["instances"] if "status" not in each)
         return {each["attributes"]["input"]["value"] for each in instances}
 
 

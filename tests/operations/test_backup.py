@@ -91,7 +91,7 @@ def test_a_restore_has_everything_and_launches_nothing_again(past, tmp_path):
 
         old_key = site.env.get("REVIEWER_ARTIFACT_KEYS") or (site.data / "keys/artifact_keys").read_text().strip()
         rotated = site.run("admin", "rotate-keys", env={"REVIEWER_ARTIFACT_KEYS": f"{'ab' * 32},{old_key}"})
-        assert "Encrypted 16 artifacts" in rotated.stdout  # So each came back whole.
+        assert "Encrypted 20 artifacts" in rotated.stdout  # Five for each plan, so each came back whole.
         assert "Cancelled 0 waiting plans" in site.run("admin", "after-restore").stdout
         assert "Would delete the artifacts of 0 plans" in site.run("admin", "prune", "--dry-run").stdout
         assert "not empty" in site.run("admin", "restore", past.file, check=False).stderr

@@ -9,7 +9,7 @@ from reviewer.audit.models import Event
 from reviewer.notifications.models import Channel
 from reviewer.notifications.sealing import seal, unseal
 from reviewer.operations.rotation import rotate
-from reviewer.plans import artifacts
+from reviewer.plans import artifacts, sealed_files
 from reviewer.plans.models import Artifact, Plan
 from tests.uploads import plan_json, submit_json
 
@@ -37,9 +37,9 @@ def test_afterwards_the_old_key_is_not_needed(contents, settings, storage, tmp_p
     assert rotate(actor=COMMAND_LINE).done == 0
 
 
-@pytest.mark.parametrize("step", ["restore", "store", "discard"])
-def test_a_run_that_is_stopped_can_be_resumed(contents, monkeypatch, tmp_path, step):
-    real, calls = getattr(artifacts, step), []
+@pytest.mark.parametrize(("module", "step"), [(sealed_files, "unseal"), (sealed_files, "seal"), (artifacts, "discard")])
+def test_a_run_that_is_stopped_can_be_resumed(contents, monkeypatch, tmp_path, module, step):
+    real, calls = getattr(module, step), []
 
     def second_call_is_interrupted(*args):
         calls.append(args)
@@ -47,7 +47,7 @@ def test_a_run_that_is_stopped_can_be_resumed(contents, monkeypatch, tmp_path, s
             raise KeyboardInterrupt
         return real(*args)
 
-    monkeypatch.setattr(artifacts, step, second_call_is_interrupted)
+    monkeypatch.setattr(module, step, second_call_is_interrupted)
     with pytest.raises(KeyboardInterrupt):
         rotate(actor=COMMAND_LINE)
     assert read_all(tmp_path) == contents

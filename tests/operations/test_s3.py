@@ -61,7 +61,7 @@ def test_a_plan_is_applied_from_the_bucket_and_backed_up_from_it(endpoint, bucke
         site.approve(plan := site.submit(project, project.plan(), "prod/app"))
         assert site.finished(plan)["status"] == "applied"
         stored = {each.key: each.get()["Body"].read() for each in bucket.objects.all()}
-        assert len(stored) == 4
+        assert len(stored) == 5  # Four artifacts, and one part with the files.
         assert not any(b"CANARY" in body for body in stored.values())
         assert not (site.data / "artifacts").exists()
         site.run("admin", "backup", "backup.tar")

@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import pytest
 
+from reviewer.cli.client.project_file import read_project
+from reviewer.cli.client.selection import sources_of
 from reviewer.planfile.bundle import in_modules, read_bundle, unpack
+from reviewer.planfile.checkout import Checkout
 from reviewer.planfile.errors import PlanFileError
 from reviewer.planfile.packing import choose_files
 from reviewer.planfile.platforms import PLATFORM_MARKER
 from reviewer.planfile.saved import Module, read_saved_plan
 from tests.engines import Project
+from tests.repositories import Repository
 
 SENT = [
     ".gitignore",
@@ -172,3 +176,16 @@ def test_a_lock_file_for_one_unusual_platform_is_marked(repo, saved, monkeypatch
     monkeypatch.setattr("reviewer.planfile.packing.this_platform", lambda: "darwin_arm64")
     files = packed(repo, replace(saved, single_platform_providers=("a/b/c",)))[1]
     assert set(files) - set(SENT) == {f"envs/prod/{PLATFORM_MARKER}darwin_arm64"}
+
+
+def test_with_its_sources_given_a_stack_sends_them_and_what_their_links_lead_to_and_nothing_else(tmp_path):
+    files = {"reviewer.toml": '[[stack]]\nname = "a"\nfolder = "app"', "other/main.tf": "", "shared/unused.tf": ""}
+    repo = Repository(tmp_path, files | {"shared/common.tf": 'resource "terraform_data" "a" {}', "app/notes.txt": ""})
+    (repo.path / "app/common.tf").symlink_to("../shared/common.tf")
+    project = Project("terraform", tmp_path, root="app")
+    listing = read_project(repo.path / "reviewer.toml")
+    only = sources_of(listing, Checkout(repo.path), listing.stacks[0]).files
+    chosen = choose_files(project.root, read_saved_plan(project.plan()), only=only)
+    own = {"app/backend.tf", "app/common.tf", "app/notes.txt", "shared/common.tf"}
+    assert set(chosen.entries) == own
+    assert chosen.ignored_by_git == []

@@ -13,8 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tests.engines import Project
-from tests.installation import Installation
+from tests.installation import Installation, eventually
+from tests.programs import program
 from tests.releases import interface
+from tests.repositories import Repository
 from tests.samples import sample
 
 KEPT = ("reviewer.sqlite3", "keys", "artifacts")
@@ -29,6 +31,29 @@ resource "terraform_data" "app" {
   triggers_replace = var.release
 }
 output "release" { value = var.release }
+"""
+STACKS = """
+[[stack]]
+name = "shop/dev"
+folder = "dev"
+
+[[stack]]
+name = "shop/prod"
+folder = "prod"
+follows = ["shop/dev"]
+"""
+POLICY = 'package main\n\nwarn contains "It is production." if data.reviewer.stack == "shop/prod"\n'
+PLACE = {"physicalLocation": {"artifactLocation": {"uri": "prod/main.tf"}, "region": {"startLine": 6}}}
+RESULT = {"ruleId": "APP-1", "level": "warning", "message": {"text": "It has no owner."}, "locations": [PLACE]}
+SCAN = {"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "Scanner"}}, "results": [RESULT]}]}
+# Neither is ever contacted: no plan names their repositories, and the connection is off.
+CONNECT = """
+from reviewer.accounts.principal import Principal
+from reviewer.accounts.trust import Terms, save_trust_rule
+from reviewer.forges.connections import Settings, save_connection
+admin = Principal(User.objects.get(username="admin"))
+save_connection(Settings("forge", "gitea", "http://127.0.0.1:1", "not-a-real-token", enabled=False), by=admin)
+save_trust_rule(Terms("jobs", "gitlab", "127.0.0.1/shop/other", "7", ["shop/*"], "http://127.0.0.1:1"), by=admin)
 """
 
 
@@ -50,11 +75,33 @@ def fill(site, folder):
     site.approve(site.api().post("/plans", data={"stack": "dev/app"}, files=upload).raise_for_status().json())
 
 
+def fill_change_sets(site, folder):
+    """A preview and its merge: one stack is approved by a rule, and the other by a carried approval."""
+    site.run("manage", "shell", "-v0", "-c", CONNECT)
+    for pattern, rule in {"shop/dev": {"auto_approve": "harmless"}, "shop/prod": {"carry_approvals": True}}.items():
+        site.api("admin").put(f"/rules/{pattern}", json=rule).raise_for_status()
+    policies = {"production": {"stacks": ["shop/*"], "files": {"policy.rego": POLICY}}}
+    site.api("admin").put("/rulebook", json={"policies": policies}).raise_for_status()
+    (scan := folder / "scan.sarif").write_text(json.dumps(SCAN))
+    repo = Repository(folder, {"reviewer.toml": STACKS})
+    repo.commit(
+        {f"{env}/main.tf": repo.backend(env) + 'resource "terraform_data" "app" {}\n' for env in ("dev", "prod")}
+    )
+
+    run = ["run", "--json", "--report", scan]
+    preview = json.loads(site.run(*run, "--pull-request=7", "--branch=topic", cwd=repo.path).stdout)
+    (prod,) = (each["plan"] for each in preview["stacks"] if each["name"] == "shop/prod")
+    eventually(lambda: site.get(f"/plans/{prod}/assessment")["policies"][0]["finished"])
+    site.approve(site.get(f"/plans/{prod}"))
+    repo.commit({}, "Add the shop (#7)")
+    assert json.loads(site.run(*run, "--wait", cwd=repo.path).stdout)["status"] == "applied"
+
+
 def replies(site):
     """What the API says of all that is stored, by path."""
-    paths = ["/plans", "/stacks", "/rules"]
+    paths = ["/plans", "/stacks", "/rules", "/rulebook", "/change-sets"]
     for plan in site.get("/plans", "admin")["items"]:
-        paths += [f"/plans/{plan['id']}/{part}" for part in ("changes", "log", "applies", "results")]
+        paths += [f"/plans/{plan['id']}/{part}" for part in ("changes", "log", "applies", "results", "assessment")]
     return {path: site.get(path, "admin") for path in paths}
 
 
@@ -62,8 +109,9 @@ def main():
     target = Path(__file__).with_name(version("plan-reviewer"))
     target.mkdir()
     with tempfile.TemporaryDirectory(prefix="plan-reviewer-") as name:
-        with Installation(name) as site:
+        with Installation(name, env={"REVIEWER_OPA": str(program("opa"))}) as site:
             fill(site, Path(name))
+            fill_change_sets(site, Path(name))
             said = {"tokens": site.tokens, "url": site.url, "replies": replies(site)}
             (target / "expected.json").write_text(json.dumps(said, separators=(",", ":")) + "\n")
             (target / "openapi.json").write_text(json.dumps(site.get("/openapi.json"), indent=1, sort_keys=True) + "\n")

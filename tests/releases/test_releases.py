@@ -18,6 +18,7 @@ CHECK_ARTIFACTS = """
 import pathlib, tempfile
 import msgspec
 from reviewer.applies.attempts import assignment_for
+from reviewer.forges.sealing import unseal
 from reviewer.plans import artifacts
 from reviewer.stacks.rules import Policy
 from reviewer.worker.verification import check_digest
@@ -31,6 +32,7 @@ for plan in Plan.objects.all():
         if plan.plan_file_hash:
             attempt = Apply(plan=plan, stack=plan.stack, approvers=[], policy=msgspec.to_builtins(Policy()))
             check_digest(assignment_for(attempt), files)
+assert all(unseal(each.sealed_secret) for each in Connection.objects.all())
 print(Plan.objects.count())
 """
 
@@ -62,6 +64,8 @@ def test_a_data_folder_opens_whole(release, tmp_path):
         for plan in plans:
             for tab in ("", "drift/", "outputs/", "source/", "apply/", "timeline/", "evidence/"):
                 assert browser.get(f"/plans/{plan['id']}/{tab}").status_code == 200, tab
+        for change_set in now["/change-sets"]["items"]:
+            assert browser.get(change_set["url"].removeprefix(expected["url"])).status_code == 200
 
         (tmp_path / "now.jsonl").write_text(site.run("audit", "export", who="auditor").stdout)
         site.run(

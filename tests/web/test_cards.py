@@ -9,6 +9,7 @@ from reviewer.plans import reviews
 from reviewer.plans.models import Plan, StoredReview
 from reviewer.plans.statuses import Status
 from reviewer.stacks.models import Stack
+from reviewer.web.review import search
 from tests.samples import plan_of, resource
 from tests.uploads import appliable_plan, submit_json
 from tests.web.reading import Visitor
@@ -44,7 +45,7 @@ def test_a_changed_output_names_the_stacks_that_depend_on_it(ci, reviewer):
     assert "prod/app reads vpc prod/jobs" in Visitor(reviewer).open(plan.get_absolute_url()).text
 
 
-def test_a_large_plan_is_searched_by_real_name_and_by_several_words_and_offers_every_module(ci, reviewer):
+def test_a_large_plan_is_searched_by_real_name_and_by_several_words_and_offers_its_modules(ci, reviewer, monkeypatch):
     def queue(number):
         own = {"name": f"Łódź-{number}-orders", "description": "unchanged words"}
         return resource(f'module.m{number % 700}["k"].x_queue.q{number}', own | {"delay": 1}, own | {"delay": 2})
@@ -53,4 +54,7 @@ def test_a_large_plan_is_searched_by_real_name_and_by_several_words_and_offers_e
     for words in ("łÓDŹ-3077-orders", "3077 delay x_queue", json.dumps("k") + "].x_queue.q3077"):
         assert "1 of 3,100 changes" in visitor.open(plan.get_absolute_url(), q=words).text, words
     assert "No change matches" in visitor.open(plan.get_absolute_url(), q="3077 unchanged").text
-    assert visitor.open(plan.get_absolute_url()).source.count("module.m") >= 700
+    assert visitor.open(plan.get_absolute_url()).source.count("<option>module.m") == 700
+    monkeypatch.setattr(search, "MOST_MODULES", 5)
+    assert visitor.open(plan.get_absolute_url()).source.count("<option>module.m") == 5
+    assert "4 of 3,100 changes" in visitor.open(plan.get_absolute_url(), module="module.m699").text

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
@@ -15,25 +15,32 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test import Client
 from django.urls import resolve
+from django.utils import timezone
 
-from reviewer.accounts import first_admin, people, second_factor, sso, teams, tokens
-from reviewer.accounts.models import Team, Token, User
+from reviewer.accounts import first_admin, people, second_factor, sso, teams, tokens, trust
+from reviewer.accounts.models import Team, Token, TrustRule, User
 from reviewer.accounts.password_links import link_for
 from reviewer.accounts.principal import Principal
+from reviewer.applies.interventions import cancel
 from reviewer.applies.models import Apply
+from reviewer.assessments.models import EmergencyApproval, Evaluation
 from reviewer.audit.events import COMMAND_LINE
 from reviewer.audit.models import Event
+from reviewer.drift import unmanaged
+from reviewer.drift.models import DriftCheck
+from reviewer.forges import connections
+from reviewer.forges.models import Connection
 from reviewer.mutes import muting
 from reviewer.notifications import channels
 from reviewer.notifications.models import Channel, Delivery
-from reviewer.plans import decisions, stack_changes
+from reviewer.plans import decisions, emergencies, stack_changes
 from reviewer.plans.models import Plan
 from reviewer.rollouts import progress
 from reviewer.rollouts.models import Rollout
-from reviewer.stacks.models import Stack
+from reviewer.stacks.models import RegoPolicy, Stack
 from reviewer.web import double_submits
 from tests.attempts import claim
-from tests.estate import build
+from tests.estate import ADVICE, CONNECTED, TRUSTED, build
 from tests.installation import PASSWORD
 from tests.test_permissions import CHANNEL, PERSON, PLAN, ROLLOUT, STACK, TABLE
 from tests.uploads import approve
@@ -43,6 +50,8 @@ from tests.web.test_account import NEW, code_for
 pytestmark = pytest.mark.slow
 
 RULE, TEAM = "/settings/rules/{rule_id}", "/settings/teams/{team_id}"
+CHANGE_SET = "/change-sets/{change_set_id}"
+FORGE = "/settings/forges/{connection_id}"
 SECRET = "JBSWY3DPEHPK3PXP"
 CHANGED = "Someone changed this after you opened the page"
 
@@ -94,6 +103,14 @@ def replace_channel_secret(world):
     channels.replace_secret(world.channel, by=world.owner)
 
 
+def change_trust_rule(world):
+    trust.save_trust_rule(replace(TRUSTED, branches=["trunk"]), TrustRule.objects.get(), by=world.owner)
+
+
+def change_connection(world):
+    connections.save_connection(replace(CONNECTED, detail="never"), Connection.objects.get(), by=world.owner)
+
+
 def freeze(world):
     stack_changes.freeze(world.stack, f"Incident {Event.objects.count()}", by=world.owner)
 
@@ -113,6 +130,20 @@ def reject(world):
 def approve_without_applying(world):
     stack_changes.set_rule("prod/*", {"apply_on_approval": False}, by=world.owner)
     approve(world.plan, world.me)
+
+
+def cancel_once_approved(world):
+    approve_without_applying(world)
+    cancel(world.plan, by=world.owner)
+    world.plan.artifacts.update(kind="plan_file")  # Only a plan whose saved file is stored can be made again.
+
+
+def archive(world):
+    stack_changes.set_archived(world.stack, True, by=world.owner)
+
+
+def tick_the_card(world, page):
+    return {"card": f"{world.plan.pk}:0"}
 
 
 def stop_for_drift(world):
@@ -164,12 +195,76 @@ def of_plan(name, **more):
     return Form(f"{PLAN}/{name}/", f"{PLAN}/", meanwhile=reject, says="is rejected", **more)
 
 
+def name_for_emergencies(world):
+    teams.save_team(world.team, "spare", by=world.owner, members=[world.me.user, world.owner.user])
+    stack_changes.set_rule("prod/*", {"approvals": 2, "emergency_teams": ["spare"]}, by=world.owner)
+    world.client.logout()
+    FilledForm(world.client, "/accounts/login/", "/accounts/login/", login="admin", password=PASSWORD).send()
+
+
+def approve_in_an_emergency(world):
+    EmergencyApproval.objects.create(plan=world.plan, user=world.owner.user, reason="Down.", passes=["approvals"])
+
+
+def fail_a_policy(world):
+    RegoPolicy.objects.update(stacks=["prod/*"], enforced=True)
+    stack_changes.set_rule("prod/*", {}, by=world.owner)
+    Evaluation.objects.update(finished_at=timezone.now(), stored_outcome={"failure": "It took too long."})
+
+
+def change_policy(world):
+    RegoPolicy.objects.update(stacks=["dev/*"])
+
+
+def list_an_object(world):
+    DriftCheck.objects.create(stack=world.stack, checked_at=timezone.now(), stored_result=NO_DRIFT)
+    found = unmanaged.Unmanaged([unmanaged.Stray("id", "aws_vpc", "default", "")], ["aws_vpc"], {}, [], [])
+    unmanaged.store_unmanaged(world.stack, found, by=world.owner)
+
+
+def accept_the_object(world):
+    unmanaged.accept(world.stack, "id", by=world.owner, reason="The account's own.")
+
+
+NO_DRIFT = {"status": "clean", "headline": "", "counts": {}, "drifted": [], "unapplied": [], "untouched": []}
+POLICY = "/settings/policies/{policy_id}"
+NEW_POLICY = {"name": "new", "stacks": "dev/*", "rego": ADVICE["files"]["policy.rego"], "save": "yes"}
+
 FORMS = [
+    Form(f"{PLAN}/emergency/", "", {"card": 0, "reason": "Down."}, name_for_emergencies, reject, "is rejected"),
+    Form(
+        f"{PLAN}/emergency/review/",
+        f"{PLAN}/",
+        given=approve_in_an_emergency,
+        meanwhile=lambda world: emergencies.review_emergency(world.plan, by=Principal(world.colleague)),
+        says="no emergency approval that waits",
+    ),
+    Form(f"{PLAN}/exception/", f"{PLAN}/policies/", {"reason": "Once."}, fail_a_policy, reject, "is rejected"),
+    Form(f"{PLAN}/evaluate/", f"{PLAN}/policies/", {}, fail_a_policy, reject, "is rejected"),
+    Form(f"{POLICY}/", typed={"enforced": "True", "save": "yes"}, meanwhile=change_policy),
+    Form(f"{POLICY}/delete/", f"{POLICY}/", meanwhile=change_policy),
+    Form(
+        "/settings/policies/new/",
+        typed=NEW_POLICY,
+        meanwhile=lambda world: RegoPolicy.objects.update(name="new"),
+        says="already a policy",
+    ),
+    of_stack("accept-object", accept_the_object, typed={"reason": "Ours."}, given=list_an_object, says="already"),
+    of_stack(
+        "revoke-object",
+        lambda world: unmanaged.revoke(world.stack, "id", by=world.owner),
+        given=lambda world: (list_an_object(world), accept_the_object(world)),
+        says="is not accepted",
+    ),
     of_plan("approve", typed={"card": 0}),
     of_plan("reject", typed={"comment": "Not today."}),
     of_plan("withdraw", given=lambda world: approve(world.plan, world.me)),
     of_plan("start", given=approve_without_applying),
     of_plan("cancel"),
+    Form(f"{PLAN}/plan-again/", f"{PLAN}/", {}, cancel_once_approved, archive, "The stack is archived"),
+    Form(f"{CHANGE_SET}/approve/", f"{CHANGE_SET}/", tick_the_card, meanwhile=reject, says="is rejected"),
+    Form(f"{CHANGE_SET}/reject/", f"{CHANGE_SET}/", {"comment": "Not today."}, meanwhile=reject, says="is rejected"),
+    Form(f"{CHANGE_SET}/start/", f"{CHANGE_SET}/", {}, approve_without_applying, reject, "is rejected"),
     Form(f"{PLAN}/comment/", f"{PLAN}/timeline/", {"comment": "Looks fine."}),
     Form(
         f"{PLAN}/ignore/",
@@ -185,7 +280,7 @@ FORMS = [
     of_stack("rename", typed={"name": "prod/renamed"}),
     of_stack("repin", given=lambda world: Stack.objects.filter(name="prod/app").update(backend_type="local")),
     of_stack("archive"),
-    of_stack("restore", given=lambda world: stack_changes.set_archived(world.stack, True, by=world.owner)),
+    of_stack("restore", given=archive),
     of_stack("delete"),
     Form(f"{ROLLOUT}/pause/", f"{ROLLOUT}/", meanwhile=abort, says="has ended"),
     Form(f"{ROLLOUT}/resume/", f"{ROLLOUT}/", given=pause, meanwhile=pause_anew),
@@ -265,6 +360,13 @@ FORMS = [
         meanwhile=lambda world: muting.unmute(world.values["mute_id"], by=world.owner),
         says="Nothing was changed",
     ),
+    Form("/settings/ci/new/", typed={"name": "b", "repository": "github.com/b/c", "repository_id": "1", "stacks": "*"}),
+    Form("/settings/ci/{trust_id}/", typed={"stacks": "dev/*"}, meanwhile=change_trust_rule),
+    Form("/settings/ci/{trust_id}/delete/", "/settings/ci/{trust_id}/", meanwhile=change_trust_rule),
+    Form("/settings/forges/new/", typed={"name": "second", "url": CONNECTED.url, "secret": "another-token"}),
+    Form(f"{FORGE}/", typed={"repositories": "acme/*"}, meanwhile=change_connection),
+    Form(f"{FORGE}/test/", "/settings/forges/", audited=False),
+    Form(f"{FORGE}/delete/", f"{FORGE}/", meanwhile=change_connection),
     Form("/settings/workers/", typed={"name": "new-worker", "pool": "prod"}),
     Form("/settings/workers/{worker_token_id}/revoke/", "/settings/workers/"),
     Form("/settings/", typed=NEW | {"password": PASSWORD}),

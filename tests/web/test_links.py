@@ -41,7 +41,8 @@ def test_no_template_builds_a_link_by_hand():
 
 def test_no_module_builds_a_link_by_hand():
     sections = "|".join({route.split("/")[1] for route in routes() if route.count("/") > 1} - {"api"})
-    assert lines_matching(rf'["}}]/({sections})/|get_absolute_url\(\)}}\w', SOURCES) == []
+    own = [file for file in SOURCES if "forges/services" not in file.as_posix()]  # Those ask for a forge's routes.
+    assert lines_matching(rf'["}}]/({sections})/|get_absolute_url\(\)}}\w', own) == []
 
 
 def test_every_name_that_a_template_links_to_is_a_route():

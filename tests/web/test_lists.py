@@ -10,6 +10,7 @@ from reviewer.accounts.models import Team, Token
 from reviewer.accounts.people import change_user
 from reviewer.accounts.principal import Principal
 from reviewer.applies.models import Worker
+from reviewer.applies.sweep import sweep
 from reviewer.plans import stack_changes
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.statuses import Status
@@ -44,6 +45,12 @@ def test_the_inbox_puts_what_waits_for_me_before_the_rest(ci, reviewer, admin, a
     assert "mine" not in sections_of(auditor)
     appliable_plan(ci, stack="stale")
     assert sections_of(reviewer)["attention"] == ["retry"]
+
+
+def test_a_plan_that_waited_before_blockers_were_stored_waits_for_me_after_a_sweep(ci, reviewer):
+    Plan.objects.filter(pk=appliable_plan(ci, stack="old").pk).update(stored_blockers=[])
+    sweep()
+    assert sections_of(reviewer) == {"mine": ["old"]}
 
 
 def test_plans_past_the_first_screenful_that_wait_for_me_are_not_listed_as_other_peoples(ci, reviewer, monkeypatch):
@@ -123,6 +130,7 @@ def test_lists_ask_the_database_no_more_often_when_they_are_longer(ci, reviewer,
     def queries_after_adding(numbers):
         for number in numbers:
             submit_json(ci, stack=f"dev/s{number}", commit="abc")
+            submit_json(ci, stack=f"own/s{number}", author="reviewer")
             approve(appliable_plan(ci, stack=f"prod/s{number}"), admin)
         counts = []
         for path in ("/", "/plans/", "/stacks/", "/commits/abc/", "/workers/"):

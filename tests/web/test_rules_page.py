@@ -27,6 +27,15 @@ EVERYTHING = {
     "pool": "prod",
     "drift_scope": "touched",
     "drift_ignore": ["tags"],
+    "auto_approve": "harmless",
+    "extra_approvals": [
+        {"finding": "data_loss", "address": "", "approvals": 2, "team": ""},
+        {"finding": "", "address": "aws_iam_*", "approvals": 1, "team": "payments"},
+    ],
+    "emergency_teams": ["payments"],
+    "carry_approvals": True,
+    "require_verified": False,
+    "previews_need_approval": True,
 }
 
 
@@ -66,6 +75,9 @@ def test_an_empty_form_sets_nothing(site):
         ({"branches": "main, release/*"}, "one pattern a line"),
         ({"drift_ignore": 'a.b["x"] a.b["y"]'}, "one pattern a line"),
         ({"pool": "Prod!"}, "small letters"),
+        ({"extra_approvals": "two for data_loss"}, "as in the examples"),
+        ({"extra_approvals": "2 for finding data_los"}, "Did you mean data_loss?"),
+        ({"extra_approvals": "1 from nobody for address aws_iam_*"}, "no team named nobody"),
     ],
 )
 def test_a_mistake_changes_no_rule_and_keeps_the_form(site, admin, given, message):

@@ -1,13 +1,13 @@
 """Loads what is known about resource types from `clouds/CLOUD/SERVICE.toml`. docs/finding-tables.md has the format."""
 
-import tomllib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import rtoml
 from msgspec import Struct, field
 
 from reviewer.analysis.findings.values import Condition, Values
@@ -39,10 +39,10 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
 
     def blocks_in(self, resource_type: str) -> list[str]:
         """The paths of the blocks that the entry is about in this type. "" is the resource itself."""
-        if any(fnmatchcase(resource_type, pattern) for pattern in self.except_types):
+        blocks = [block for pattern, block in _split(*self.types) if _is_like(resource_type, pattern)]
+        if not blocks or any(fnmatchcase(resource_type, pattern) for pattern in self.except_types):
             return []
-        named = (each.partition(".") for each in self.types)
-        return list({block: None for pattern, _, block in named if _is_like(resource_type, pattern)})
+        return list(dict.fromkeys(blocks))
 
 
 class Danger(Entry, kw_only=True):
@@ -135,8 +135,8 @@ class Tables(Struct, forbid_unknown_fields=True):
 @cache
 def load_cloud(name: str) -> Tables:
     sections: dict[str, list[Any]] = {section: [] for section in Tables.__struct_fields__}
-    for file in sorted((files(__package__) / "clouds" / name).iterdir(), key=lambda file: file.name):
-        service = tomllib.loads(file.read_text(encoding="utf-8"))
+    for file in sorted((Path(__file__).with_name("clouds") / name).iterdir()):
+        service = rtoml.load(file)  # Ten times as quick as tomllib, which every `show` would feel.
         sections["stores"] += _with_ids(service.pop("store", {}))
         for kind in _RULE_KINDS:
             sections["rules"] += (rule | {"kind": kind} for rule in _with_ids(service.pop(kind, {})))
@@ -176,6 +176,11 @@ def rules_reading(resource_type: str, attribute: str) -> list[Rule]:
 
 def every_danger() -> list[Danger]:
     return [entry for tables in map(load_cloud, FOLDERS) for entry in (*tables.stores, *tables.rules)]
+
+
+@cache
+def _split(*types: str) -> list[tuple[str, str]]:
+    return [each.partition(".")[::2] for each in types]
 
 
 def _is_like(name: str, pattern: str) -> bool:

@@ -15,6 +15,7 @@ Condition = dict[str, Values]
 NOT_SET, SET = "", "?*"
 
 _QUANTITY = re.compile(r"(?:PT?)?(-?\d{1,20}(?:\.\d{1,20})?)([smhdSHDWMY]?|[KMGT]i)")
+_PLAIN = (str, bool, int, type(None))
 _DAY = 86400
 SECONDS = {"s": 1, "S": 1, "m": 60, "h": 3600, "H": 3600, "d": _DAY, "D": _DAY, "W": 7 * _DAY}
 SECONDS |= {"M": 30 * _DAY, "Y": 365 * _DAY}
@@ -26,6 +27,9 @@ def values_at(value: Any, path: str) -> list[Any]:
 
     Unknown and secret values are `PENDING`.
     """
+    # Most paths name one plain attribute.
+    if type(value) is dict and "." not in path and path and type(found := value.get(path)) in _PLAIN:
+        return [] if found is None else [found]
     return list(_values_at(value, path))
 
 

@@ -1,9 +1,9 @@
-"""Talks to the server that REVIEWER_URL names, with REVIEWER_TOKEN."""
+"""Talks to the server that REVIEWER_URL names, with REVIEWER_TOKEN or else the CI job's ID token."""
 
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 from reviewer.cli.client.console import Document, Failure, say
+from reviewer.cli.client.id_token import how_to_get_one, id_token_source
 
 RETRY_SECONDS = 20.0
 _PASSING = {429, 502, 503, 504}
@@ -36,12 +37,14 @@ class Unreachable(Failure):
 class Client:
     """Paths are relative to /api/v1. Every method raises a `Failure`, which click prints before it exits with 1."""
 
-    def __init__(self, url: str, token: str, retry_seconds: float = RETRY_SECONDS) -> None:
-        self.url = url.rstrip("/").removesuffix("/api/v1")
+    def __init__(self, url: str, token: str | Callable[[], str], retry_seconds: float = RETRY_SECONDS) -> None:
+        """`token` is a token, or a function that gives an ID token to exchange for one."""
+        self.url = _root(url)
         self.retry_seconds = retry_seconds
+        self._token = token if isinstance(token, str) else ""
+        self._id_token = None if isinstance(token, str) else token
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1",
-            headers={"Authorization": f"Bearer {token}"},
             timeout=httpx.Timeout(600, connect=10),  # The server analyses a large plan before it answers.
         )
 
@@ -52,11 +55,12 @@ class Client:
             raise Failure(
                 "Set REVIEWER_URL to the server's address, with its http:// or https://, such as https://reviewer.example.com."
             )
-        if not re.fullmatch(r"[!-~]+", token):
+        id_token = None if token else id_token_source(_root(url))
+        if not (id_token or re.fullmatch(r"[!-~]+", token)):
             cause = "It holds something other than a token" if token else "It is not set"
-            raise Failure(f"Set REVIEWER_TOKEN. {cause}. Tokens are made at {url}/settings/tokens/")
+            raise Failure(f"Set REVIEWER_TOKEN. {cause}. Tokens are made at {url}/settings/tokens/{how_to_get_one()}")
         try:
-            return cls(url, token, float(os.environ.get("REVIEWER_RETRY_SECONDS") or RETRY_SECONDS))
+            return cls(url, id_token or token, float(os.environ.get("REVIEWER_RETRY_SECONDS") or RETRY_SECONDS))
         except httpx.InvalidURL as error:
             raise Failure(f"REVIEWER_URL is not a valid address: {error}") from error
         except ValueError as error:
@@ -132,6 +136,33 @@ class Client:
             pause, left = min(pause * 2, 10), left - pause
 
     def _attempt(self, request: httpx.Request, *, stream: bool) -> httpx.Response:
+        """Send a request once. A job signs in first, and again when its token has ended."""
+        if self._token:
+            try:
+                return self._exchange(request, self._token, stream=stream)
+            except Refused as error:
+                if error.status != 401 or self._id_token is None:
+                    raise
+        self._sign_in()
+        return self._exchange(request, self._token, stream=stream)
+
+    def _sign_in(self) -> None:
+        assert self._id_token
+        try:
+            answer = self._exchange(self._request("POST", "/job-tokens", timeout=30), self._id_token(), stream=False)
+        except (httpx.HTTPError, ValueError, KeyError) as error:
+            cause = str(error).partition(" for url")[0]
+            raise Unreachable(f"The CI service gave this job no ID token: {cause}.", arrived=False) from error
+        except Unreachable as error:
+            raise Unreachable(error.message, arrived=False) from error
+        except Refused as error:
+            if error.status == 404:
+                raise Failure(f"{self.url} does not take ID tokens. Upgrade it, or set REVIEWER_TOKEN.") from error
+            raise
+        self._token = self._parsed(answer)["token"]
+
+    def _exchange(self, request: httpx.Request, token: str, *, stream: bool) -> httpx.Response:
+        request.headers["Authorization"] = f"Bearer {token}"
         try:
             response = self._http.send(request, stream=stream)
             if notice := response.headers.get("Reviewer-Notice"):
@@ -163,7 +194,8 @@ class Client:
         except (ValueError, KeyError, TypeError):
             suspect = "the upload limit of the proxy" if response.status_code == 413 else "REVIEWER_URL and any proxy"
             return f"{answer}. Check {suspect} in front of the server."
-        return f"REVIEWER_TOKEN was refused. {detail}" if response.status_code == 401 else detail
+        credential = "The job's ID token" if self._id_token else "REVIEWER_TOKEN"
+        return f"{credential} was refused. {detail}" if response.status_code == 401 else detail
 
     def _parsed(self, response: httpx.Response) -> Document:
         try:
@@ -173,6 +205,10 @@ class Client:
         if not isinstance(document, dict):
             raise Failure(f"{self.url} did not answer as Plan Reviewer does. Check REVIEWER_URL and any proxy.")
         return document
+
+
+def _root(url: str) -> str:
+    return url.rstrip("/").removesuffix("/api/v1")
 
 
 class _Progress(httpx.SyncByteStream):

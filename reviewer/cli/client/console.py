@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from reviewer.analysis.text import visible_lines
-from reviewer.engine.binaries import EngineError
 from reviewer.planfile.errors import PlanFileError
 
 Document = dict[str, Any]
@@ -85,6 +84,8 @@ class ClientCommand(click.Command):
             raise
 
     def invoke(self, ctx: click.Context) -> None:
+        from reviewer.engine.binaries import EngineError  # Here, so that `show` starts without the engine's code.
+
         ctx.meta["json"] = ctx.params.pop("as_json")
         try:
             try:

@@ -6,34 +6,28 @@ import time
 
 import click
 
+from reviewer.cli.client.change_sets import follow_change_set, show_change_set
 from reviewer.cli.client.connection import Client, Unreachable
 from reviewer.cli.client.console import ClientCommand, CommandResult, Document, Exit, remember, say, warn
+from reviewer.cli.client.endings import ENDINGS
 
-ENDINGS = {
-    "applied": Exit.DONE,
-    "no_changes": Exit.DONE,
-    "rejected": Exit.WITHDRAWN,
-    "cancelled": Exit.WITHDRAWN,
-    "expired": Exit.WITHDRAWN,
-    "superseded": Exit.WITHDRAWN,
-    "stale": Exit.CHANGED,
-    "drifted": Exit.CHANGED,
-    "failed": Exit.FAILED,
-    "interrupted": Exit.FAILED,
-}
 _MOST_LINES = 20
 
 plan_id_argument = click.argument("plan_id", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 timeout_option = click.option(
     "--timeout", metavar="SECONDS", type=click.FloatRange(0), help="Stop waiting after this long, and exit 6."
 )
+change_set_option = click.option("--change-set", is_flag=True, help="ID is that of a change set, not of a plan.")
 gate_option = click.option("--gate", is_flag=True, help="Wait only for the approval, not for an apply.")
 
 
 @click.command(cls=ClientCommand)
 @plan_id_argument
-def status(plan_id: int) -> CommandResult:
+@change_set_option
+def status(plan_id: int, change_set: bool) -> CommandResult:
     """Show a plan and where it stands. Exits 0 whatever its status."""
+    if change_set:
+        return show_change_set(Client.from_environment(), plan_id)
     plan = Client.from_environment().get(f"/plans/{plan_id}")
     describe(plan)
     say(f"Digest: {plan['digest']}")
@@ -47,8 +41,9 @@ def status(plan_id: int) -> CommandResult:
 @plan_id_argument
 @timeout_option
 @gate_option
-def wait(plan_id: int, timeout: float | None, gate: bool) -> CommandResult:
-    """Follow a plan and its apply log to the end.
+@change_set_option
+def wait(plan_id: int, timeout: float | None, gate: bool, change_set: bool) -> CommandResult:
+    """Follow a plan and its apply log to the end, or all the plans of a change set.
 
     \b
     0  applied, or no changes; with --gate, approved and not frozen
@@ -60,6 +55,10 @@ def wait(plan_id: int, timeout: float | None, gate: bool) -> CommandResult:
     7  approved, but needs a Retry
     """
     client = Client.from_environment()
+    if change_set:
+        document = client.get(f"/change-sets/{plan_id}")
+        say(f"Change set {plan_id}: {document['url']}")
+        return follow_change_set(client, document, gate=gate, deadline=deadline_after(timeout))
     plan = client.get(f"/plans/{plan_id}")
     say(f"Plan #{plan_id} for {plan['stack']}: {plan['url']}")
     for warning in () if plan["final"] else plan["warnings"]:
@@ -81,6 +80,8 @@ def describe(plan: Document) -> None:
         say(f"  {line}")
     if len(lines) > _MOST_LINES:
         say(f"  and {len(lines) - _MOST_LINES:,} more")
+    if counterpart := plan.get("counterpart"):
+        say(counterpart["message"])
     say(plan["url"])
     for warning in plan["warnings"]:
         warn(warning)
@@ -151,7 +152,7 @@ def _ending(plan: Document, gate: bool) -> Exit | None:
         if plan.get("gate_open", plan["status"] in ("approved", "queued", "applying")):
             return Exit.DONE
         codes = {each["code"] for each in plan.get("blockers", ())}
-        if "branch_excluded" in codes:
+        if codes & {"branch_excluded", "not_verified"}:
             return Exit.ERROR
         if "frozen" in codes:
             return None

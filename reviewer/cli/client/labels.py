@@ -1,4 +1,4 @@
-"""Finds a plan's commit, branch, author, pull request and run link in the CI's variables, or else in git."""
+"""Finds a plan's labels, such as its commit, branch and author, in the CI's variables, or else in git."""
 
 import json
 import re
@@ -24,6 +24,16 @@ def detect(root: Path, env: Mapping[str, str]) -> Labels:
             break
     labels["title"] = labels.get("title", "").strip().partition("\n")[0]
     return {name: shortened(_printable(value.strip()), LABEL_LIMITS[name]) for name, value in labels.items() if value}
+
+
+def repository_name(address: str) -> str:
+    """Turn a repository's web or git address into `host/owner/name`, without credentials or port. A path has none."""
+    found = re.fullmatch(
+        r"(?:\w[\w+]*://(?:[^/]*@)?([^/:@]+)(?::\d*)?/|(?:[^/@]*@)?([^/:@]{2,}):(?!//))([^?#]+).*", address
+    )
+    if not found:
+        return ""
+    return f"{found[1] or found[2]}/{found[3].strip('/').removesuffix('.git')}".lower()
 
 
 def _printable(text: str) -> str:
@@ -58,8 +68,10 @@ def _github(env: Mapping[str, str]) -> Labels:
         "title": at("pull_request", "title") or at("head_commit", "message"),
     }
     labels["author"] = labels["author"] or env.get("GITHUB_ACTOR", "")
+    server = env.get("GITHUB_SERVER_URL", "https://github.com")
+    if name := env.get("GITHUB_REPOSITORY"):
+        labels["repository"] = repository_name(f"{server}/{name}")
     if run := env.get("GITHUB_RUN_ID"):
-        server = env.get("GITHUB_SERVER_URL", "https://github.com")
         labels["ci_url"] = f"{server}/{env.get('GITHUB_REPOSITORY', '')}/actions/runs/{run}"
     # For pull_request_target, issue_comment and workflow_run, GITHUB_REF is the main branch whatever is checked out.
     merge_ref = re.match(r"refs/pull/(\d+)/", env.get("GITHUB_REF", ""))
@@ -81,12 +93,13 @@ def _gitlab(env: Mapping[str, str]) -> Labels:
     author, _, email = env.get("CI_COMMIT_AUTHOR", "").removesuffix(">").partition(" <")
     tag = env.get("CI_COMMIT_TAG")
     labels = {
-        "commit": env.get("CI_COMMIT_SHA", ""),
+        "commit": env.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or env.get("CI_COMMIT_SHA", ""),
         "branch": f"refs/tags/{tag}" if tag else env.get("CI_COMMIT_BRANCH", ""),
         "author": author,
         "author_email": email,
         "title": env.get("CI_MERGE_REQUEST_TITLE") or env.get("CI_COMMIT_TITLE", ""),
         "ci_url": env.get("CI_JOB_URL", ""),
+        "repository": repository_name(env.get("CI_MERGE_REQUEST_PROJECT_URL") or env.get("CI_PROJECT_URL", "")),
     }
     for kind in ("CI_MERGE_REQUEST", "CI_EXTERNAL_PULL_REQUEST"):
         if number := env.get(f"{kind}_IID"):
@@ -96,12 +109,13 @@ def _gitlab(env: Mapping[str, str]) -> Labels:
 
 def _azure(env: Mapping[str, str]) -> Labels:
     labels = {
-        "commit": env.get("BUILD_SOURCEVERSION", ""),
+        "commit": env.get("SYSTEM_PULLREQUEST_SOURCECOMMITID") or env.get("BUILD_SOURCEVERSION", ""),
         # Not BUILD_SOURCEBRANCHNAME, which is `main` for feature/main too.
         "branch": _branch(env.get("BUILD_SOURCEBRANCH", "")),
         "author": env.get("BUILD_REQUESTEDFOR", ""),
         "author_email": env.get("BUILD_REQUESTEDFOREMAIL", ""),
         "title": env.get("BUILD_SOURCEVERSIONMESSAGE", ""),
+        "repository": repository_name(env.get("BUILD_REPOSITORY_URI", "")),
     }
     if (collection := env.get("SYSTEM_COLLECTIONURI")) and (build := env.get("BUILD_BUILDID")):
         project = quote(env.get("SYSTEM_TEAMPROJECT", ""))
@@ -122,4 +136,5 @@ def _git(root: Path) -> Labels:
 
     commit = ask("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%H%x00%an%x00%ae%x00%s")
     labels = dict(zip(("commit", "author", "author_email", "title"), commit.split("\0"), strict=False))
+    labels["repository"] = repository_name(ask("config", "--get", "remote.origin.url"))
     return labels | {"branch": _branch(ask("symbolic-ref", "--quiet", "HEAD"))}

@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _LABELS = {
     "title": "One line on what the plan is for.",
+    "repository": "The repository, such as github.com/acme/infra.",
     "commit": "The commit that was planned.",
     "branch": "The branch that was planned.",
     "author": "Who wrote the change.",

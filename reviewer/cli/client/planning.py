@@ -45,17 +45,20 @@ def planned(
             # A file keeps secrets off the command line, and the last -var-file wins over every other source.
             values.write_text(json.dumps(variables), encoding="utf-8")
             command.append(f"-var-file={values}")
-        result = _run(binary, root, [*command, "-detailed-exitcode", f"-out={saved}"])
-        document.write_bytes(_run(binary, root, ["show", "-json", "-no-color", str(saved)]).stdout)
+        result = run_engine(binary, root, [*command, "-detailed-exitcode", f"-out={saved}"])
+        document.write_bytes(run_engine(binary, root, ["show", "-json", "-no-color", str(saved)]).stdout)
         yield Planned(saved, document, result.returncode == 2)
 
 
-def _run(binary: Path, root: Path, args: list[str]) -> subprocess.CompletedProcess[bytes]:
+def run_engine(
+    binary: Path, root: Path, args: Sequence[str], before: Sequence[str] = ()
+) -> subprocess.CompletedProcess[bytes]:
+    """Run one command of an engine, or raise a Failure with its errors. `before` is for Terragrunt's own words."""
     env = environment_without_token()
-    if args[0] == "show":
+    if args[0] != "plan":
         env.pop("TF_CLI_ARGS", None)  # It reaches every command, and is meant for `plan`.
-    result = _run_to_its_end([str(binary), *args], root, env)
-    if result.returncode not in (0, 2):
+    result = _run_to_its_end([str(binary), *before, *args], root, env)
+    if result.returncode not in ((0, 2) if "-detailed-exitcode" in args else (0,)):
         cause = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
         raise Failure(f"`{binary.name} {args[0]}` failed in {root.resolve()}. No plan was sent.\n\n{cause}")
     return result

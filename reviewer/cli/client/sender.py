@@ -1,15 +1,18 @@
 """Sends a plan, with all that a worker needs to apply it."""
 
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 
 from reviewer.cli.client.connection import Client, Refused
 from reviewer.cli.client.console import Document, warn
 from reviewer.cli.client.labels import Labels
 from reviewer.engine.show import show_json
-from reviewer.engine.submission import FileOptions, gather
+from reviewer.engine.submission import FileOptions, Gathered, gather
 from reviewer.planfile.document import check_size
+from reviewer.planfile.parts import split, write_thin
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Sender:
     client: Client
     root: Path
     options: FileOptions
+    reports: Mapping[str, Path] = field(default_factory=dict)
 
     def send(self, plan: Path, fields: Labels, document: Path | None = None) -> Document:
         """`document` is the JSON of a saved plan, if that has been made already."""
@@ -28,7 +32,7 @@ class Sender:
             # The server says what the file is, if it is not plan JSON.
             check_size(plan.stat().st_size)
             try:
-                return self.client.upload("/plans", fields, {"plan_json": plan})
+                return self.client.upload("/plans", fields, {"plan_json": plan, **self.reports})
             except Refused as error:
                 if "show -json" in error.message:
                     advice = "Plan JSON is for review alone: to have it applied, submit the saved plan itself."
@@ -38,16 +42,32 @@ class Sender:
             if document is None:
                 document = Path(folder, "plan.json")
                 document.write_bytes(show_json(plan, self.root))
-            gathered = gather(
-                plan, document.read_bytes(), self.root, self.options, Path(folder), warn, self._applied_commit(fields)
-            )
-            files = {"plan_json": document, "plan_file": plan, "files": gathered.files, "origin": gathered.origin}
-            return self.client.upload("/plans", fields | {"root": gathered.root}, files)
+            applied = None if fields.get("speculative") == "true" else applied_commit(self.client, fields["stack"])
+            gathered = gather(plan, document.read_bytes(), self.root, self.options, Path(folder), warn, applied)
+            return upload(self.client, fields, {"plan_json": document, "plan_file": plan, **self.reports}, gathered)
 
-    def _applied_commit(self, fields: Labels) -> str | None:
-        if fields.get("speculative") == "true":
-            return None
+
+def upload(client: Client, fields: Labels, plan: Mapping[str, Path], gathered: Gathered) -> Document:
+    """Send a saved plan, with those contents of its files that the server lacks."""
+    fields, files = fields | {"root": gathered.root}, {**plan, "origin": gathered.origin}
+    packed, parts = gathered.files.with_suffix(".tar.gz"), split(gathered.files, set(gathered.own))
+    try:
+        known = set(client.post("/files/known", {"parts": [part.hash for part in parts]}, repeatable=True)["parts"])
+    except Refused:
+        known = set()  # An older server, or a refusal that the upload will explain.
+    if known:
+        write_thin(gathered.files, [(part, part.hash) for part in parts if part.hash in known], packed)
         try:
-            return str(self.client.get("/applied-commit", stack=fields["stack"])["commit"])
-        except Refused:
-            return ""  # An older server, or a refusal that the upload will explain.
+            return client.upload("/plans", fields, files | {"thin_files": packed})
+        except Refused as error:
+            if error.status != HTTPStatus.PRECONDITION_FAILED:
+                raise
+    write_thin(gathered.files, [], packed)
+    return client.upload("/plans", fields, files | {"files": packed})
+
+
+def applied_commit(client: Client, stack: str) -> str:
+    try:
+        return str(client.get("/applied-commit", stack=stack)["commit"])
+    except Refused:
+        return ""  # An older server, or a refusal that the upload will explain.

@@ -1,5 +1,6 @@
 """`reviewer submit`: sends a plan for review, and may follow it to its end."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from reviewer.cli.client.console import ClientCommand, CommandResult, Document, 
 from reviewer.cli.client.follow import deadline_after, describe, follow, gate_option, status_line, timeout_option
 from reviewer.cli.client.job_summary import summarise_plan
 from reviewer.cli.client.options import find_file, label_options, labels_for, packing_options, root_option, stack_option
+from reviewer.cli.client.reports import report_files, report_option
 from reviewer.cli.client.sender import Sender
 from reviewer.engine.submission import FileOptions
 
@@ -23,6 +25,7 @@ from reviewer.engine.submission import FileOptions
 @gate_option
 @timeout_option
 @click.option("--depends-on", metavar="NAME", multiple=True, help="A stack that this one depends on. May be repeated.")
+@report_option
 @packing_options
 @label_options
 def submit(
@@ -34,6 +37,7 @@ def submit(
     gate: bool,
     timeout: float | None,
     depends_on: tuple[str, ...],
+    reports: tuple[Path, ...],
     files_from: Path | None,
     exclude: tuple[str, ...],
     include: tuple[str, ...],
@@ -53,7 +57,9 @@ def submit(
     depends_on = () if speculative else depends_on
     declared = _declare(client, stack, depends_on)
     fields = labels | {"stack": stack, "speculative": str(speculative).lower()}
-    plan = Sender(client, root, FileOptions(files_from, exclude, include)).send(plan_path, fields)
+    with tempfile.TemporaryDirectory(prefix="reviewer-") as folder:
+        options, attached = FileOptions(files_from, exclude, include), report_files(reports, root, Path(folder))
+        plan = Sender(client, root, options, attached).send(plan_path, fields)
     remember(plan)
     describe(plan)
     if not declared:

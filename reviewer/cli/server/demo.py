@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reviewer.cli.server.processes import bind_option, claim_address, run_parts
-from reviewer.cli.server.startup import start_django
+from reviewer.cli.server.startup import require_server, start_django
 
 if TYPE_CHECKING:
     from reviewer.demo.story import Story
@@ -28,6 +28,7 @@ PROVIDER_SOURCES = ("TF_CLI_CONFIG_FILE", "TF_TOKEN_", "TF_REGISTRY_", "TOFU_CLI
 @bind_option
 def demo(bind: str) -> None:
     """Try it out: a throwaway server with real plans waiting. Needs no cloud account."""
+    require_server()
     engine = _find_engine()
     forget_settings()
     claim_address(bind)
@@ -85,6 +86,7 @@ def _run(bind: str, engine: Path, folder: Path) -> None:
 def _print_welcome(story: "Story") -> None:
     from django.conf import settings
 
+    denied = story.denied.url if story.denied else "(install opa to see it)"
     click.echo(f"""
 The demo is at {settings.PUBLIC_URL}
 
@@ -93,6 +95,9 @@ The demo is at {settings.PUBLIC_URL}
 
   Approve this plan and watch it apply   {story.to_apply.url}
   This one will turn out stale           {story.to_go_stale.url}
+  Four stacks, one decision              {story.change_set.url}
+  A policy denies this one               {denied}
+  A rule approved this one by itself     {story.automatic.url}
 
 To submit a plan of your own:
   export REVIEWER_URL={settings.PUBLIC_URL} REVIEWER_TOKEN={story.token}

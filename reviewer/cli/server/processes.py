@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import click
 
-from reviewer.cli.server.startup import start_django, start_part
+from reviewer.cli.server.startup import require_server, start_django, start_part
 
 
 def split_address(bind: str) -> tuple[str, int]:
@@ -26,6 +26,7 @@ bind_option = click.option("--bind", default="127.0.0.1:8000", show_default=True
 @bind_option
 def serve(bind: str) -> None:
     """Run the web server, a worker and the scheduler together."""
+    require_server()
     claim_address(bind)
     start_django()
     run_parts(bind, _print_welcome)

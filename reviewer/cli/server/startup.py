@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import click
@@ -14,8 +15,19 @@ if TYPE_CHECKING:
     from reviewer.audit.events import Actor
 
 
+def require_server() -> None:
+    """Stop with advice if only the client is installed."""
+    if find_spec("reviewer.settings") is None:
+        raise click.ClickException(
+            "This command needs the server, and only the client is installed. Install the package plan-reviewer in "
+            "place of plan-reviewer-client: it is the same address without `#subdirectory=client`. "
+            "A worker runs without it if you set REVIEWER_URL and REVIEWER_WORKER_TOKEN."
+        )
+
+
 def start_django(*, migrate: bool = True, announce: bool = False) -> None:
     """Makes the data folder and keys of a new installation, and brings the database up to date."""
+    require_server()
     os.environ["DJANGO_SETTINGS_MODULE"] = "reviewer.settings"
     import django
     from django.conf import settings

@@ -46,7 +46,8 @@ def cards(plan_page: PlanPage, start: int) -> Iterator[dict[str, Any]]:
     packages = Packages(plan_page.plan)
     for number, group in list(enumerate(review.groups))[start:]:
         card = _card(plan_page.plan, number, group, findings[number], drift)
-        yield card | {"plan_page": plan_page, "number": number, "package": packages.of(group.packages)}
+        card |= {"package": packages.of(group.packages), "noted": plan_page.notes.of_card(number)}
+        yield card | {"plan_page": plan_page, "number": number}
     for number, action in list(enumerate(review.actions, len(review.groups)))[max(0, start - len(review.groups)) :]:
         said = [Remark(finding, 0) for finding in findings[None] if finding.address == action.address]
         yield {

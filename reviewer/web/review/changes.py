@@ -70,5 +70,6 @@ def one_change(request: HttpRequest, plan_id: int) -> HttpResponse:
         rows=shown,
         following=following,
         remarks=findings,
+        noted=plan_page.notes.of_change(key),
         package=None if part else Packages(plan_page.plan).of(change.packages),
     )

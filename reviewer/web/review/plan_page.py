@@ -10,15 +10,20 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.datastructures import MultiValueDict
 
 from reviewer.accounts.models import User
+from reviewer.analysis.reports.results import Reports
 from reviewer.analysis.review import Review
 from reviewer.applies.workers import worker_warning
+from reviewer.assessments.models import AutomaticApproval, EmergencyApproval, Evaluation
 from reviewer.audit.models import Event
 from reviewer.engine.binaries import TITLES
-from reviewer.plans import approvals
-from reviewer.plans.blockers import ApplyNotPressed, BranchExcluded, Protected
+from reviewer.plans import approvals, emergencies
+from reviewer.plans.attachments import reports_of
+from reviewer.plans.blockers import ApplyNotPressed, BranchExcluded
 from reviewer.plans.decisions import comments_on
+from reviewer.plans.emergency_passes import may_approve_in_emergency
 from reviewer.plans.models import Decision, Plan, Verdict
 from reviewer.plans.next_status import refresh_blockers
+from reviewer.plans.policy_results import evaluations_of
 from reviewer.plans.provenance import Provenance
 from reviewer.plans.reviews import review_of
 from reviewer.plans.statuses import Status
@@ -27,6 +32,7 @@ from reviewer.versions import Snapshot
 from reviewer.web.access import plan_or_404, principal_of
 from reviewer.web.drafts import take_draft
 from reviewer.web.paging import is_partial, page_or_part
+from reviewer.web.review.notes import Notes
 from reviewer.wording import listed
 
 COMMENTS_SHOWN = 2
@@ -108,6 +114,51 @@ class PlanPage:
         return approvals.approval_status(self.plan, self.policy)
 
     @cached_property
+    def evaluations(self) -> list[Evaluation]:
+        return self.approval_status.evaluations if self.waiting else evaluations_of(self.plan)
+
+    @property
+    def policies_pending(self) -> bool:
+        return any(each.finished_at is None for each in self.evaluations)
+
+    @cached_property
+    def reports(self) -> Reports:
+        return reports_of(self.plan)
+
+    @cached_property
+    def notes(self) -> Notes:
+        return Notes(self.plan, self.evaluations, self.reports)
+
+    @cached_property
+    def automatic_rule(self) -> str:
+        if self.waiting:
+            return self.approval_status.automatic
+        return AutomaticApproval.objects.filter(plan=self.plan).values_list("rule", flat=True).first() or ""
+
+    @cached_property
+    def emergencies(self) -> list[EmergencyApproval]:
+        return list(self.plan.emergencies.select_related("user"))
+
+    @property
+    def in_emergency_team(self) -> bool:
+        return may_approve_in_emergency(self.user, self.plan, self.policy)
+
+    @property
+    def can_approve_in_emergency(self) -> bool:
+        blockers = self.plan.blockers if self.waiting and self.policy.emergency_teams else []
+        return bool(emergencies.passable(blockers)) and not emergencies.impassable(blockers) and self.in_emergency_team
+
+    @property
+    def can_review_emergency(self) -> bool:
+        unreviewed = any(each.user != self.user and not each.reviewed_at for each in self.emergencies)
+        return unreviewed and emergencies.may_review(self.plan, self.principal)
+
+    @property
+    def can_withdraw(self) -> bool:
+        in_emergency = any(each.user == self.user and not each.withdrawn_at for each in self.emergencies)
+        return self.waiting and (self.has_approved or in_emergency)
+
+    @cached_property
     def worker_warning(self) -> str:
         return worker_warning(self.plan)
 
@@ -121,7 +172,9 @@ class PlanPage:
 
     @cached_property
     def earlier(self) -> Plan | None:
-        """The last plan since an apply that a person decided on, or else the plan that this one took the place of."""
+        """Its counterpart, or the last plan since an apply that a person decided on, or the one that it replaced."""
+        if self.plan.counterpart:
+            return self.plan.counterpart
         before = self.plan.stack.plans.filter(pk__lt=self.plan.pk)
         own_previews = Q(pull_request=self.plan.pull_request) if self.plan.speculative else Q(speculative=False)
         decided = (
@@ -184,7 +237,8 @@ class PlanPage:
 
     @property
     def has_approved(self) -> bool:
-        return any(vote.decision.user == self.user and vote.decision.verdict == Verdict.APPROVE for vote in self.votes)
+        given = (vote.decision for vote in self.votes if vote.counts or not vote.decision.carried_from_id)
+        return any(each.user == self.user and each.verdict == Verdict.APPROVE for each in given)
 
     @cached_property
     def why_not(self) -> str:
@@ -196,8 +250,8 @@ class PlanPage:
 
     @property
     def unapprovable(self) -> bool:
-        """Whether a rule forbids the plan, however many approve it."""
-        return any(isinstance(each, Protected | BranchExcluded) for each in self.plan.blockers)
+        """Whether a rule or a policy forbids the plan, however many approve it."""
+        return any(each.forbids for each in self.plan.blockers)
 
     @property
     def can_approve(self) -> bool:
@@ -207,14 +261,14 @@ class PlanPage:
     @property
     def approval_applies(self) -> bool:
         """Whether this person's approval is the last thing that the plan waits for a person to do."""
-        last = self.approval_status.needed - len(self.approval_status.approvers) <= 1
+        shortfalls = self.approval_status.shortfalls
+        last = all(each.lacking == 1 and approvals.is_in(each.teams, self.user) for each in shortfalls)
         asked = self.policy.apply_on_approval or self.plan.apply_requested_at is not None
         return last and asked and self.plan.appliable
 
     @property
     def lacks_approvals(self) -> bool:
-        short = len(self.approval_status.approvers) < self.approval_status.needed
-        return self.plan.status == Status.PENDING and short and not self.unapprovable
+        return self.plan.status == Status.PENDING and bool(self.approval_status.shortfalls) and not self.unapprovable
 
     @cached_property
     def candidates(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from django.db.models import Count, Q
+from django.db.models import Count, Min, Q
 from django.http import HttpRequest
 
 from reviewer.analysis.changes import without_keys
@@ -20,6 +20,7 @@ from reviewer.web.paging import number_in, text_in
 
 PAGE = 50
 MOST_TYPES = 60
+MOST_MODULES = 1000
 ROOT_MODULE = "root"
 _NOT_AS_STORED = re.compile(r'["\\.\[]')  # JSON escapes the first two, and a path is stored step by step
 
@@ -93,12 +94,12 @@ def _unchanged_names(nodes: Sequence[Node]) -> Iterator[str]:
 
 
 def choices(plan: Plan, search: Search) -> dict[str, list[str]]:
-    """What each filter offers: every action and module, the commonest types, and the chosen value."""
+    """What each filter offers: every action, the commonest types, the first modules, and the chosen value."""
     types = plan.changes.values("type").annotate(count=Count("*")).order_by("-count", "type")[:MOST_TYPES]
-    modules = plan.changes.values_list("module", flat=True).distinct()
+    modules = plan.changes.values("module").annotate(first=Min("position")).order_by("first")
     offered = {
         "action": [action for action, count in plan.counts.items() if count],
-        "module": [without_keys(module) or ROOT_MODULE for module in modules],
+        "module": list(dict.fromkeys(without_keys(each["module"]) or ROOT_MODULE for each in modules))[:MOST_MODULES],
         "type": [each["type"] for each in types],
     }
     return {name: sorted({*values, getattr(search, name)} - {""}) for name, values in offered.items()}

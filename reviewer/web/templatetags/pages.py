@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString
 
 from reviewer.analysis.review import ACTION_SYMBOLS
 from reviewer.audit.models import Event
+from reviewer.changesets.models import PLANNING
 from reviewer.plans.models import Hold, Plan
 from reviewer.plans.statuses import Status
 from reviewer.versions import Snapshot
@@ -41,6 +42,7 @@ STATUS_LOOKS: dict[str, tuple[str, str]] = {
     Status.DRIFTED: ("warning", "!"),
     Status.FAILED: ("warning", "✕"),
     Status.INTERRUPTED: ("warning", "!"),
+    PLANNING: ("running", "◌"),
 }
 FINDING_BADGES = {
     "unknown_action": Badge("danger", "Unknown action"),
@@ -108,8 +110,14 @@ def status_badge(plan: Plan) -> Badge:
         return Badge("warning", "Cancelled midway", "✕")
     if plan.status == Status.APPROVED and plan.final:
         return Badge("", "Preview approved" if plan.speculative else "Approved only", "○")
-    tone, symbol = STATUS_LOOKS.get(plan.status, ("", "–"))
-    return Badge(tone, plan.get_status_display(), symbol)
+    return badge_for(plan.status)
+
+
+@register.filter
+def badge_for(status: str) -> Badge:
+    """Returns the badge for the status of a plan, of a change set, or of one of its stacks."""
+    tone, symbol = STATUS_LOOKS.get(status, ("", "–"))
+    return Badge(tone, status.replace("_", " ").capitalize(), symbol)
 
 
 @register.filter

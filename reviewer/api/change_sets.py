@@ -1,0 +1,230 @@
+"""Routes for change sets: the plans of one commit in one repository."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from django.http import Http404
+from ninja import Query, Router, Schema
+from ninja import Status as Reply
+from pydantic import BaseModel, Field
+
+from reviewer.accounts.principal import Principal
+from reviewer.analysis.rows import diff_as_json
+from reviewer.api.access import Id, Request
+from reviewer.api.paging import Cursor, Page, Text, page_of
+from reviewer.api.plan_schema import FindingOut
+from reviewer.changesets import deciding, membership
+from reviewer.changesets.cautions import cautions_of
+from reviewer.changesets.models import ChangeSet, Member
+from reviewer.changesets.overall_status import is_final, status_of
+from reviewer.changesets.summary import Fold, summarise
+from reviewer.plans.decisions import keys_to_acknowledge
+from reviewer.plans.next_status import gate_open
+
+router = Router(tags=["change sets"])
+
+
+class MemberIn(Schema):
+    name: str
+    state: Literal["expected", "unaffected", "failed"] = "expected"
+    error: str = Field("", description="Why it failed to plan. It is shown as it is, so send no secret.")
+    depends_on: list[str] = []
+    follows: list[str] = []
+    guess: bool = Field(False, description="Another job plans this stack, so keep what is known of it already.")
+
+
+class ChangeSetIn(Schema):
+    repository: str = Field(description="As host/owner/name.")
+    commit: str
+    speculative: bool = False
+    branch: str = ""
+    pull_request: str = ""
+    title: str = ""
+    ci_url: str = ""
+    stacks: list[MemberIn]
+
+
+class ChoiceIn(Schema):
+    plan: int = Field(ge=0, lt=2**63)
+    digest: str
+    acknowledged: list[str] = []
+    confirm_stack: str = ""
+
+
+class DecisionsIn(Schema):
+    verdict: Literal["approve", "reject"]
+    plans: list[ChoiceIn]
+    comment: str = ""
+
+
+class StartIn(Schema):
+    plans: list[ChoiceIn]
+    retry: bool = Field(False, description="Also those that need a Retry, as after an earlier stack's failure.")
+    out_of_order: bool = Field(False, description="They no longer wait for the stacks before them in the change set.")
+
+
+class ChangeSetFilter(Cursor):
+    repository: Text | None = None
+    commit: Text | None = None
+
+
+class MemberOut(BaseModel):
+    name: str
+    state: str = Field(description="expected, unaffected, failed or planned.")
+    error: str
+    depends_on: list[str]
+    follows: list[str]
+    plan: int | None
+    status: str = Field(description="Its plan's; `planning` while it is planned again; without a plan, its state.")
+    status_reason: str = ""
+    final: bool = False
+    needs_retry: bool = False
+    gate_open: bool = False
+    url: str = ""
+    digest: str = ""
+    counts: dict[str, int] = {}
+    to_acknowledge: list[str] = []
+    needs_stack_name: bool = Field(False, description="Approving it needs `confirm_stack`.")
+    may_approve: bool = Field(False, description="It waits for an approval that the caller can give.")
+    same_as_counterpart: bool | None = Field(None, description="Null if it has no preview and was not planned again.")
+
+
+class ChangeSetOut(BaseModel):
+    id: int
+    url: str
+    status: str = Field(description="A plan's status, or `planning` while a plan is still to come.")
+    final: bool
+    repository: str
+    commit: str
+    speculative: bool
+    branch: str
+    pull_request: str
+    title: str
+    ci_url: str
+    created_at: datetime
+    stacks: list[MemberOut]
+
+
+class PlaceOut(BaseModel):
+    stack: str
+    plan: int
+    count: int
+    summary: str
+
+
+class FoldOut(BaseModel):
+    action: str = Field(description="As on a card; `output` for an output, and `run` for an action.")
+    summary: str
+    count: int
+    destructive: bool
+    odd: bool = Field(description="One stack has it, while others share a change.")
+    same: bool
+    diff: list[dict[str, Any]] = Field(description="Redacted, and shortened where long. Empty unless `same`.")
+    findings: list[FindingOut]
+    places: list[PlaceOut]
+
+
+class FoldsOut(ChangeSetOut):
+    changes: list[FoldOut]
+    cautions: dict[str, list[str]] = Field(description="By stack: what else to know before approving its plan.")
+
+
+@router.post("/change-sets", response={200: ChangeSetOut, 201: ChangeSetOut})
+def announce_change_set(request: Request, body: ChangeSetIn) -> Reply[ChangeSetOut]:
+    """Finds or makes the commit's change set, and merges `stacks` into its members. It can be repeated."""
+    stacks = [membership.Announced(**each.dict()) for each in body.stacks]
+    announcement = membership.Announcement(stacks=stacks, **body.dict(exclude={"stacks"}))
+    change_set, created = membership.announce_stacks(announcement, by=request.auth)
+    return Reply(201 if created else 200, _out(request, change_set))
+
+
+@router.get("/change-sets", response=Page[ChangeSetOut])
+def list_change_sets(request: Request, query: Query[ChangeSetFilter]) -> Page[ChangeSetOut]:
+    """Newest first."""
+    wanted = query.dict(exclude_none=True, exclude={"after", "limit"})
+    found, following = page_of(ChangeSet.objects.visible_to(request.auth).filter(**wanted), query)
+    return Page(items=[_out(request, each) for each in found], next=following)
+
+
+@router.get("/change-sets/{change_set_id}", response=ChangeSetOut)
+def get_change_set(request: Request, change_set_id: Id) -> ChangeSetOut:
+    return _out(request, _or_404(request, change_set_id))
+
+
+@router.get("/change-sets/{change_set_id}/changes", response=FoldsOut)
+def get_folded_changes(request: Request, change_set_id: Id) -> FoldsOut:
+    """The change set with the changes of those very plans, folded across stacks: dangers first, then the odd ones."""
+    summary = summarise(_or_404(request, change_set_id), request.auth)
+    changes = [_fold_out(fold) for fold in summary.folds]
+    waiting = [member.plan for member in summary.members if member.plan and member.plan.waiting]
+    cautions = {
+        plan.stack.name: [each.text for each in cautions_of(plan, summary.reviews[plan.pk])] for plan in waiting
+    }
+    return FoldsOut(changes=changes, cautions=cautions, **dict(_out(request, summary.change_set, summary.members)))
+
+
+@router.post("/change-sets/{change_set_id}/decisions", response=ChangeSetOut)
+def decide_change_set(request: Request, change_set_id: Id, body: DecisionsIn) -> ChangeSetOut:
+    """Decides on exactly the plans named. A wrong digest is 409 and a missing acknowledgement 422, for all of them."""
+    change_set = _or_404(request, change_set_id)
+    decide = deciding.approve if body.verdict == "approve" else deciding.reject
+    decide(change_set, _choices(body.plans), by=request.auth, comment=body.comment)
+    return _out(request, change_set)
+
+
+@router.post("/change-sets/{change_set_id}/apply", response=ChangeSetOut)
+def apply_change_set(request: Request, change_set_id: Id, body: StartIn) -> ChangeSetOut:
+    """Starts approved plans that wait for a person's Apply or Retry."""
+    change_set = _or_404(request, change_set_id)
+    deciding.request_apply(change_set, _choices(body.plans), by=request.auth, **body.dict(exclude={"plans"}))
+    return _out(request, change_set)
+
+
+def _or_404(request: Request, change_set_id: int) -> ChangeSet:
+    if change_set := ChangeSet.objects.visible_to(request.auth).filter(pk=change_set_id).first():
+        return change_set
+    raise Http404(f"There is no change set {change_set_id} that this token may see.")
+
+
+def _choices(plans: list[ChoiceIn]) -> list[deciding.Choice]:
+    return [deciding.Choice(**each.dict()) for each in plans]
+
+
+def _out(request: Request, change_set: ChangeSet, members: list[Member] | None = None) -> ChangeSetOut:
+    if members is None:
+        members = list(change_set.members.visible_to(request.auth).with_plans())
+    approvable = deciding.approvable(members, request.auth)
+    stacks = [_member_out(member, request.auth, member.plan in approvable) for member in members]
+    derived = {"status": status_of(members), "final": is_final(members), "stacks": stacks}
+    shown = change_set.as_told_by(members)
+    own = {name: getattr(shown, name) for name in ChangeSetOut.model_fields.keys() - derived}
+    return ChangeSetOut.model_validate(own | derived)
+
+
+def _member_out(member: Member, viewer: Principal, may_approve: bool) -> MemberOut:
+    facts = {name: getattr(member, name) for name in ("state", "error", "status")}
+    facts |= {name: list(filter(viewer.may_view, getattr(member, name))) for name in ("depends_on", "follows")}
+    if plan := member.plan:
+        copied = ("status_reason", "final", "needs_retry", "url", "digest", "counts", "needs_stack_name")
+        facts |= {name: getattr(plan, name) for name in copied}
+        facts["gate_open"] = gate_open(plan)
+        facts["to_acknowledge"] = keys_to_acknowledge(plan) if plan.destructive and plan.waiting else []
+        facts["same_as_counterpart"] = plan.same_as_counterpart if plan.counterpart_id else None
+    return MemberOut(name=member.stack_name, plan=member.plan_id, may_approve=may_approve, **facts)
+
+
+def _fold_out(fold: Fold) -> FoldOut:
+    return FoldOut(
+        action=fold.group.label or fold.group.action,
+        summary=fold.sentence,
+        count=fold.count,
+        destructive=fold.group.destructive,
+        odd=fold.odd,
+        same=fold.same,
+        diff=diff_as_json(fold.group.diff) if fold.same else [],
+        findings=[FindingOut.model_validate(each) for each in fold.findings],
+        places=[
+            PlaceOut(stack=each.plan.stack.name, plan=each.plan.pk, count=each.group.count, summary=each.group.summary)
+            for each in fold.places
+        ],
+    )

@@ -1,0 +1,53 @@
+"""Routes that tell a pipeline what it need not plan or send."""
+
+from typing import Annotated
+
+from ninja import Field, Router, Schema
+
+from reviewer.api.access import Request
+from reviewer.plans.affected import why_affected
+from reviewer.plans.authorship import applied_commit
+from reviewer.plans.stored_files import known_parts
+from reviewer.stacks.models import Stack
+from reviewer.stacks.names import check_name
+from reviewer.stacks.rules import policy_for
+
+router = Router(tags=["plans"])
+
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class SourcesIn(Schema):
+    stacks: dict[str, Hash] = Field(max_length=2000, description="The `source_hash` of each stack, by its name.")
+
+
+class AffectedStack(Schema):
+    reason: str = Field(description="Why it needs a plan; empty if it needs none.")
+    applied_commit: str
+
+
+class AffectedOut(Schema):
+    stacks: dict[str, AffectedStack]
+
+
+class Parts(Schema):
+    parts: list[Hash] = Field(max_length=20_000)
+
+
+@router.post("/affected", response=AffectedOut)
+def find_affected(request: Request, body: SourcesIn) -> AffectedOut:
+    """Changes nothing. Stacks for which the caller may not submit are left out."""
+    answers = {}
+    for name, source_hash in body.stacks.items():
+        check_name(name)
+        if request.auth.may_submit(name, preview=True):
+            stack, policy = Stack.objects.filter(name=name).first(), policy_for(name)
+            commit = applied_commit(stack, policy) if stack else ""
+            answers[name] = AffectedStack(reason=why_affected(stack, policy, source_hash), applied_commit=commit)
+    return AffectedOut(stacks=answers)
+
+
+@router.post("/files/known", response=Parts)
+def find_known_parts(request: Request, body: Parts) -> Parts:
+    """Changes nothing. Says which parts the caller may leave out of `thin_files`."""
+    return Parts(parts=sorted(known_parts(body.parts, by=request.auth)))

@@ -1,0 +1,1 @@
+"""Change sets: the plans of one commit in one repository."""

@@ -1,0 +1,33 @@
+"""The demo's change set: one tag edit in two environments, and one stack with an edit that the title leaves out."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from reviewer.accounts.principal import Principal
+from reviewer.changesets.membership import Announced, Announcement, announce_stacks
+from reviewer.changesets.models import ChangeSet
+from reviewer.demo.project import Project
+from reviewer.plans.intake import submit
+from reviewer.plans.uploads import Upload
+
+REPOSITORY, COMMIT, TITLE = "git.example.com/shop/infra", "5e1f0c9a" * 5, "Tag everything with its cost centre"
+STACKS = [
+    Announced("demo/dev/api"),
+    Announced("demo/dev/web", depends_on=["demo/dev/api"]),
+    Announced("demo/prod/api", follows=["demo/dev/api"]),
+    Announced("demo/prod/web", depends_on=["demo/prod/api"], follows=["demo/dev/web"]),
+]
+
+
+def send_change_set(engine: Path, folder: Path, *, by: Principal) -> ChangeSet:
+    def plan(stack: Announced) -> Upload:
+        project = Project(stack.name.removeprefix("demo/"), engine, folder, source="service")
+        project.apply_unreviewed(1)
+        return project.plan(3 if stack is STACKS[-1] else 2)
+
+    change_set, _ = announce_stacks(Announcement(REPOSITORY, COMMIT, STACKS, branch="main", title=TITLE), by=by)
+    with ThreadPoolExecutor() as pool:
+        for upload in pool.map(plan, STACKS):
+            submit(replace(upload, repository=REPOSITORY, commit=COMMIT, branch="main", title=TITLE), by=by)
+    return change_set

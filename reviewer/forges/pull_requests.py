@@ -1,0 +1,139 @@
+"""Brings one pull request's comment and status up to date with how things stand now."""
+
+import hashlib
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from reviewer.audit.events import SYSTEM
+from reviewer.changesets.models import ChangeSet
+from reviewer.forges.comment import Comment, comment_for, marker
+from reviewer.forges.history import History, tell_previews
+from reviewer.forges.models import PullRequest
+from reviewer.forges.outbox import note
+from reviewer.forges.repositories import path_on
+from reviewer.forges.services.base import CommitStatus, Forge, ForgeError, Pull
+from reviewer.forges.status import status_for
+from reviewer.plans.lifecycle import move
+from reviewer.plans.models import Plan
+from reviewer.plans.statuses import Status
+from reviewer.stacks.locking import locked
+
+# While stacks are being planned or applied, the comment is edited at most this often. Their end is shown at once.
+PROGRESS_EVERY = timedelta(seconds=30)
+
+
+class TooSoon(Exception):
+    def __init__(self, until: datetime) -> None:
+        self.until = until
+
+
+def update_pull_request(forge: Forge, repository: str, number: int) -> None:
+    path = path_on(forge.connection, repository)
+    pull = forge.pull(path, number)
+    row, _ = PullRequest.objects.get_or_create(repository=repository, number=number)
+    # The forge says which commit is the head, so the order in which jobs finish does not matter.
+    of_head = ChangeSet.objects.filter(repository=repository, commit=pull.head, speculative=True).first()
+    row.preview = of_head or row.preview
+    row.state, row.merge_commit, row.checked_at = pull.state, pull.merge_commit, timezone.now()
+    row.save()
+
+    previews = Plan.objects.unfinished().filter(repository=repository, speculative=True, pull_request=str(number))
+    if pull.state == PullRequest.State.OPEN:
+        tell_previews(forge, path, pull, list(previews))
+    else:
+        _close(list(previews), pull)
+    status = status_for(of_head) if of_head and pull.state == PullRequest.State.OPEN else None
+    refused = None
+    try:
+        if status:
+            _set_status(forge, path, pull, row, status)
+    except ForgeError as error:
+        if error.status not in (400, 403, 404, 422):
+            raise
+        refused = error  # A token that may not set statuses can still comment.
+    if comment := comment_for(row, pull, status, detailed=forge.connection.shows_detail(pull.private)):
+        _set_comment(forge, path, row, comment)
+    if refused:
+        raise refused
+
+
+def follow_commit(forge: Forge, repository: str, commit: str) -> None:
+    """Tie the change set of a merged commit to its pull requests, and tell its plans what the forge knows."""
+    change_set = ChangeSet.objects.filter(repository=repository, commit=commit, speculative=False).first()
+    if change_set is None:
+        return
+    path, known = path_on(forge.connection, repository), PullRequest.objects.filter(repository=repository)
+    own = known.filter(deployment=change_set, merge_commit=commit).values_list("number", flat=True).first()
+    number = own or forge.merged_pull(path, commit)
+    if number:
+        row, _ = known.get_or_create(repository=repository, number=number)
+        if row.deployment_id is None or row.merge_commit == commit:
+            known.filter(pk=row.pk).update(deployment=change_set)
+    history = History(forge, path, commit, number)
+    try:
+        # The job of a merge may have been cancelled for that of a later one.
+        lately_merged = known.filter(
+            state=PullRequest.State.MERGED, checked_at__gt=change_set.created_at - timedelta(days=1)
+        )
+        for skipped in lately_merged.filter(deployment=None):
+            if skipped.merge_commit in history.commits:
+                known.filter(pk=skipped.pk).update(deployment=change_set)
+        history.tell(Plan.objects.filter(member__change_set=change_set))
+    finally:
+        # A comment whose plan was superseded follows the plan that took its place.
+        overtaken = Q(settled=False, deployment__members__plan__status=Status.SUPERSEDED)
+        for each in set(known.filter(Q(deployment=change_set) | overtaken).values_list("number", flat=True)):
+            note(forge.connection, repository, number=each)
+
+
+def _close(previews: list[Plan], pull: Pull) -> None:
+    for plan in previews:
+        with locked(plan):
+            if plan.waiting:
+                move(plan, Status.CANCELLED, f"Pull request {pull.number} was {pull.state}.", actor=SYSTEM)
+
+
+def _set_status(forge: Forge, path: str, pull: Pull, row: PullRequest, status: CommitStatus) -> None:
+    if (digest := _hash(repr((pull.head, pull.pipeline, status)))) != row.status_hash:
+        forge.set_status(path, pull, status)
+        PullRequest.objects.filter(pk=row.pk).update(status_hash=digest)
+
+
+def _set_comment(forge: Forge, path: str, row: PullRequest, comment: Comment) -> None:
+    now, digest, stored = timezone.now(), _hash(comment.text), PullRequest.objects.filter(pk=row.pk)
+    if digest == row.comment_hash or (comment.empty and row.comment_id is None):
+        return
+    if comment.under_way and row.commented_at and now < row.commented_at + PROGRESS_EVERY:
+        raise TooSoon(row.commented_at + PROGRESS_EVERY)
+    # A write may arrive though its answer is lost, and the old text must then not pass for the present one.
+    stored.update(comment_hash="")
+    comment_id = row.comment_id
+    if not (comment_id and _edit(forge, path, row.number, comment_id, comment.text)):
+        comment_id = _own_comment(forge, path, row.number)
+        if not (comment_id and _edit(forge, path, row.number, comment_id, comment.text)):
+            comment_id = forge.add_comment(path, row.number, comment.text)
+    stored.update(comment_id=comment_id, comment_hash=digest, commented_at=now, settled=comment.settled)
+
+
+def _edit(forge: Forge, path: str, number: int, comment_id: int, text: str) -> bool:
+    """Return False if the comment was deleted."""
+    try:
+        forge.edit_comment(path, number, comment_id, text)
+    except ForgeError as error:
+        if error.status == 404:
+            return False
+        raise
+    return True
+
+
+def _own_comment(forge: Forge, path: str, number: int) -> int | None:
+    """Find a comment whose id was not stored. Anyone can copy the marker, so its author must match too."""
+    marked = [(found, author) for found, author, text in forge.comments(path, number) if text.startswith(marker())]
+    account = forge.account() if marked else ""
+    return next((found for found, author in marked if author == account), None)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,140 @@
+"""GitHub and GitHub Enterprise Server, with a token or as an App."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+import jwt
+from django.core.cache import cache
+
+from reviewer.forges.sealing import seal, unseal
+from reviewer.forges.services.base import STATUS_NAME, Access, Commit, CommitStatus, Forge, ForgeError, Pull, people_of
+from reviewer.wording import listed, shortened
+
+# An installation's token lasts an hour.
+TOKEN_KEPT_SECONDS = 50 * 60
+APP_PERMISSIONS = {"contents": ("read", "write"), "pull_requests": ("write",), "statuses": ("write",)}
+
+
+class GitHub(Forge):
+    PULL_PATH = "pull"
+    WRITE_LIMITS = {60: 80, 3600: 500}
+
+    def api_url(self) -> str:
+        host = self.connection.host
+        return (
+            f"https://api.{host}"
+            if host == "github.com" or host.endswith(".ghe.com")
+            else f"{self.connection.url}/api/v3"
+        )
+
+    def repository_path(self, repository: str) -> str:
+        if repository.count("/") != 1:
+            raise ForgeError(f"{repository} is not an owner and a name.", 404)
+        return f"/repos/{repository}"
+
+    def credentials(self, repository: str) -> dict[str, str]:
+        return {
+            "Authorization": f"Bearer {self._installation_token(repository) if self.connection.app_id else self.secret}"
+        }
+
+    def ask(self, method: str, repository: str, path: str, **content: Any) -> httpx.Response:
+        try:
+            return super().ask(method, repository, path, **content)
+        except ForgeError as error:
+            if error.status in (401, 403):  # The App may have been installed again, or given more rights.
+                cache.delete(self._token_entry(repository))
+            raise
+
+    def account(self) -> str:
+        if self.connection.app_id:
+            return f"{self._as_app('GET', '/app')['slug']}[bot]"
+        return str(self.send("GET", "/user", self.credentials("")).json()["login"])
+
+    def access(self, repository: str) -> Access:
+        found = self.get(repository)
+        if self.connection.app_id:
+            granted = self._installation(repository)["permissions"]
+            lacking = [f"{name}: {ok[0]}" for name, ok in APP_PERMISSIONS.items() if granted.get(name) not in ok]
+            return Access(_is_private(found), listed(lacking))
+        return Access(_is_private(found), "" if found["permissions"]["push"] else "write access")
+
+    def pull(self, repository: str, number: int) -> Pull:
+        found = self.get(repository, f"/pulls/{number}")
+        return Pull(
+            number,
+            state="merged" if found["merged"] else found["state"],
+            head=found["head"]["sha"],
+            merge_commit=(found["merged"] and found.get("merge_commit_sha")) or "",
+            author=(found["user"] or {}).get("login", ""),
+            private=_is_private(found["base"]["repo"]),
+        )
+
+    def merged_pull(self, repository: str, commit: str) -> int | None:
+        merged = [each for each in self.items(repository, f"/commits/{commit}/pulls") if each["merged_at"]]
+        merged.sort(key=lambda each: each.get("merge_commit_sha") != commit)
+        return int(merged[0]["number"]) if merged else None
+
+    def pull_commits(self, repository: str, number: int) -> Iterator[Commit]:
+        return map(commit_of, self.items(repository, f"/pulls/{number}/commits"))
+
+    def history(self, repository: str, commit: str) -> Iterator[Commit]:
+        return map(commit_of, self.items(repository, "/commits", sha=commit))
+
+    def changed_files(self, repository: str, commit: str) -> Iterator[str]:
+        for page in self.pages(repository, f"/commits/{commit}"):
+            for file in page["files"]:
+                yield from filter(None, [file["filename"], file.get("previous_filename")])
+
+    def comments(self, repository: str, number: int) -> Iterator[tuple[int, str, str]]:
+        return map(comment_of, self.items(repository, f"/issues/{number}/comments"))
+
+    def add_comment(self, repository: str, number: int, text: str) -> int:
+        return int(self.write("POST", repository, f"/issues/{number}/comments", body=text)["id"])
+
+    def edit_comment(self, repository: str, number: int, comment_id: int, text: str) -> None:
+        self.write("PATCH", repository, f"/issues/comments/{comment_id}", body=text)
+
+    def set_status(self, repository: str, pull: Pull, status: CommitStatus) -> None:
+        texts = {"context": STATUS_NAME, "description": shortened(status.description, 140), "target_url": status.url}
+        self.write("POST", repository, f"/statuses/{pull.head}", state=status.state, **texts)
+
+    def _installation_token(self, repository: str) -> str:
+        if sealed := cache.get(self._token_entry(repository)):
+            return unseal(sealed)
+        path = f"/app/installations/{self._installation(repository)['id']}/access_tokens"
+        token: str = self._as_app("POST", path)["token"]
+        cache.set(self._token_entry(repository), seal(token), TOKEN_KEPT_SECONDS)
+        return token
+
+    def _token_entry(self, repository: str) -> str:
+        """An App has one installation for each owner."""
+        key = f"{self.connection.sealed_secret} {repository.partition('/')[0]}"
+        return f"github-installation-{hashlib.sha256(key.encode()).hexdigest()}"
+
+    def _installation(self, repository: str) -> Any:
+        return self._as_app("GET", f"{self.repository_path(repository)}/installation")
+
+    def _as_app(self, method: str, path: str) -> Any:
+        now = int(time.time())
+        proof = jwt.encode({"iss": self.connection.app_id, "iat": now - 60, "exp": now + 480}, self.secret, "RS256")
+        return self.send(method, path, {"Authorization": f"Bearer {proof}"}).json()
+
+
+def commit_of(found: Any) -> Commit:
+    written, account = found["commit"], found["author"] or {}
+    people = people_of(
+        account.get("login") or written["author"]["name"], written["author"]["email"], written["message"]
+    )
+    return Commit(found["sha"], [parent["sha"] for parent in found["parents"]], people)
+
+
+def comment_of(found: Any) -> tuple[int, str, str]:
+    return found["id"], (found["user"] or {}).get("login", ""), found["body"] or ""
+
+
+def _is_private(repository: Any) -> bool:
+    """Everyone in an enterprise can read an internal repository, though it is marked private too."""
+    return bool(repository["private"]) and repository.get("visibility", "private") == "private"

@@ -1,0 +1,1 @@
+"""Policy as code, evaluated by Open Policy Agent."""

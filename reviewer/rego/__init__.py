@@ -1,0 +1,1 @@
+"""Evaluates Rego policies with Open Policy Agent, as conftest does. No Django."""

@@ -1,0 +1,121 @@
+"""Lays a change set's folded changes out as cards, for as many plans as fit on one page.
+
+A plan is on a page with all of its changes or with none, and only those that are on it can be approved there.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString, mark_safe
+from msgspec import structs
+
+from reviewer.analysis.review import Change
+from reviewer.analysis.rows import leaves, rows, sections
+from reviewer.changesets.cautions import TONES, Caution, cautions_of
+from reviewer.changesets.summary import Fold, Place, Summary
+from reviewer.plans.models import Plan
+from reviewer.plans.reviews import change_of
+from reviewer.web.review.cards import MOST_FINDINGS, MOST_IMPORTS, remarks
+
+MOST_PLANS = 250
+# The cards get what the list of stacks leaves of the page.
+PAGE_BYTES, BYTES_FOR_A_STACK, LEAST_BYTES = 400_000, 2_000, 56_000
+MOST_LINKED = 12
+
+
+@dataclass(frozen=True)
+class Sheet:
+    plans: list[Plan]
+    html: SafeString
+    following: int | None  # Where the next page's plans start.
+
+
+def sheet(summary: Summary, approvable: set[Plan], start: int, ticked: Sequence[str]) -> Sheet:
+    """Draw the cards of the plans from number `start` on: those to approve first, and among them the dangerous."""
+    by_danger = dict.fromkeys(place.plan for fold in summary.folds for place in fold.places)
+    plans = [*by_danger, *(each.plan for each in summary.members if each.plan and each.plan not in by_danger)]
+    plans = sorted(plans, key=lambda plan: plan not in approvable)[start:]
+    cautions = {plan: list(cautions_of(plan, summary.reviews[plan.pk])) for plan in plans[:MOST_PLANS] if plan.waiting}
+    room = max(LEAST_BYTES, PAGE_BYTES - BYTES_FOR_A_STACK * len(summary.reviews))
+
+    def drawn(shown: set[Plan]) -> SafeString | None:
+        pieces = chain(_cautions(cautions, shown), _cards(summary, shown, approvable, ticked))
+        return _fitted(pieces, room if len(shown) > 1 else None)
+
+    count, waiting = min(len(plans), MOST_PLANS), len(approvable.intersection(plans))
+    while (html := drawn(set(plans[:count]))) is None:
+        count = waiting if 0 < waiting < count else count // 2
+    return Sheet(plans[:count], html, start + count if count < len(plans) else None)
+
+
+def _fitted(pieces: Iterable[str], room: int | None) -> SafeString | None:
+    """Join the pieces, or return None as soon as they take more than `room` bytes."""
+    kept, size = [], 0
+    for piece in pieces:
+        kept.append(piece)
+        size += len(piece.encode())
+        if room and size > room:
+            return None
+    return mark_safe("".join(kept))
+
+
+def _cautions(cautions: dict[Plan, list[Caution]], shown: set[Plan]) -> Iterator[str]:
+    concerned = defaultdict(list)
+    for plan in sorted(shown & cautions.keys(), key=lambda plan: plan.stack.name):
+        for caution in cautions[plan]:
+            concerned[caution].append(plan)
+    for caution in sorted(concerned, key=lambda caution: TONES.index(caution.tone)):
+        yield render_to_string("change_sets/caution.html", {"caution": caution, **_linked(concerned[caution])})
+
+
+def _cards(summary: Summary, shown: set[Plan], approvable: set[Plan], ticked: Sequence[str]) -> Iterator[str]:
+    for fold in summary.folds:
+        if places := [place for place in fold.places if place.plan in shown]:
+            to_tick = [place for place in places if fold.group.destructive and place.plan in approvable]
+            tick = " ".join(f"{place.plan.pk}:{place.card}" for place in to_tick)
+            ticking = {"tick": tick, "ticked": tick in ticked, "to_tick": sum(each.group.count for each in to_tick)}
+            yield render_to_string("change_sets/card.html", _card(replace(fold, places=places)) | ticking)
+
+
+def _card(fold: Fold) -> dict[str, Any]:
+    first, group = fold.places[0], fold.group
+    parts = sections(group.diff, group.action)
+    main = group.diff if first.card is None else parts.main
+    said = remarks([structs.replace(finding, group=None) for finding in fold.findings])
+    return {
+        "fold": fold,
+        "group": group,
+        "plan_page": first,  # The parts of a plan's own cards ask it only for its `plan`.
+        "key": group.members[0] if group.members else "",
+        "remarks": said[:MOST_FINDINGS],
+        "unsaid": sum(remark.others + 1 for remark in said[MOST_FINDINGS:]),
+        "rows": [*rows(group.identity), *rows(main), *rows(group.beside)] if fold.same else [],
+        "more": len(parts.more),
+        "unknown": sum(1 for _ in leaves(parts.unknown)),
+        "imports": _imports(first) if "import" in group.label else [],
+        "places": [] if fold.same and not group.destructive and group.same else [_line(each) for each in fold.places],
+        "packs": sorted({path for place in fold.places for path in place.group.packages}),
+        **_linked(list(dict.fromkeys(place.plan for place in fold.places))),
+    }
+
+
+def _line(place: Place) -> dict[str, Any]:
+    """What tells one stack's share of a card from the others'."""
+    group = place.group
+    values = group.diff if place.card is None else group.identity
+    brief = ", ".join(f"{row.label} = {row.after or row.before or '…'}" for row in rows(values)[:3])
+    members = [] if group.count == 1 else list(zip_longest(group.members, group.member_identities, fillvalue=""))
+    return {"place": place, "brief": brief, "members": members, "unnamed": group.count - len(group.members)}
+
+
+def _linked(plans: list[Plan]) -> dict[str, Any]:
+    return {"linked": plans[:MOST_LINKED], "unlinked": len(plans[MOST_LINKED:])}
+
+
+def _imports(place: Place) -> list[Change]:
+    members = map(change_of, place.plan.changes.filter(group=place.card or 0).order_by("position")[:MOST_IMPORTS])
+    return [change for change in members if change.import_id]

@@ -1,0 +1,122 @@
+"""Shows a change set, and takes what people decide there."""
+
+from collections import defaultdict
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
+
+from reviewer.applies.replans import request_replan
+from reviewer.changesets import deciding
+from reviewer.changesets.deciding import Choice
+from reviewer.changesets.models import ChangeSet
+from reviewer.changesets.summary import summary_of
+from reviewer.plans.models import StoredChange
+from reviewer.web.access import plan_or_404, principal_of, showing_refusals
+from reviewer.web.change_sets.board import Board
+from reviewer.web.change_sets.cards import sheet
+from reviewer.web.drafts import keeping_draft, take_draft
+from reviewer.web.paging import is_partial, number_in, text_in
+from reviewer.wording import counted
+
+
+@require_safe
+def page(request: HttpRequest, change_set_id: int) -> HttpResponse:
+    change_set = _or_404(request, change_set_id)
+    board, draft = Board(change_set, principal_of(request)), take_draft(request, change_set.get_absolute_url())
+    summary, start = summary_of(change_set, board.members), number_in(request, "from")
+    shown = sheet(summary, board.approvable, start, draft.getlist("card"))
+    choices = sorted(board.approvable.intersection(shown.plans), key=lambda plan: plan.stack.name)
+    context = {
+        "change_set": board.change_set,
+        "board": board,
+        "summary": summary,
+        "sheet": shown,
+        "start": start,
+        "choices": choices,
+        # After a refusal, a plan that has arrived since is not chosen for the person.
+        "chosen": {choice.plan for choice in _choices(draft.getlist("plan"))} if draft else {p.pk for p in choices},
+        "not_shown": len(board.approvable) - len(choices),
+        "draft": draft,
+        "contents": board.contents,
+        "deciding": bool(choices),
+    }
+    return render(request, "change_sets/page.html", context)
+
+
+@require_safe
+@never_cache
+def news(request: HttpRequest, change_set_id: int) -> HttpResponse:
+    """Sends the statuses anew. The cards and the plans to choose from never change under a person who is deciding."""
+    board, contents = Board(_or_404(request, change_set_id), principal_of(request)), text_in(request, "contents")
+    outdated, is_deciding = contents != board.contents, "deciding" in request.GET
+    if outdated and not is_deciding:
+        return HttpResponseClientRefresh()
+    if text_in(request, "seen") == board.version and outdated == ("outdated" in request.GET):
+        return HttpResponse(status=204)
+    context = {"board": board, "contents": contents, "outdated": outdated, "deciding": is_deciding}
+    return render(request, "change_sets/news.html", context | {"change_set": board.change_set})
+
+
+@require_POST
+def approve(request: HttpRequest, change_set_id: int) -> HttpResponse:
+    change_set, cards = _or_404(request, change_set_id), defaultdict(list)
+    # A tick names each card that it stands for, so the service finds any destructive change that lacks one.
+    for plan, _, card in (each.partition(":") for tick in request.POST.getlist("card") for each in tick.split()):
+        if card.isdecimal() and len(card) < 5:
+            cards[plan].append(int(card))
+    choices = []
+    for choice in _choices(request.POST.getlist("plan")):
+        ticked = StoredChange.objects.filter(plan=choice.plan, destructive=True, group__in=cards[str(choice.plan)])
+        keys, typed = list(ticked.values_list("key", flat=True)), request.POST.get(f"confirm-{choice.plan}", "")
+        choices.append(Choice(choice.plan, choice.digest, keys, typed))
+    with keeping_draft(request, change_set.get_absolute_url()):
+        plans = deciding.approve(change_set, choices, by=principal_of(request), comment=request.POST.get("comment", ""))
+        messages.success(request, f"You approved {counted(len(plans), 'plan')}.")
+    return redirect(change_set)
+
+
+@require_POST
+def reject(request: HttpRequest, change_set_id: int) -> HttpResponse:
+    change_set, choices = _or_404(request, change_set_id), _choices(request.POST.getlist("plan"))
+    with keeping_draft(request, change_set.get_absolute_url()):
+        deciding.reject(change_set, choices, by=principal_of(request), comment=request.POST.get("comment", ""))
+    return redirect(change_set)
+
+
+@require_POST
+def start(request: HttpRequest, change_set_id: int) -> HttpResponse:
+    change_set, choices = _or_404(request, change_set_id), _choices(request.POST.getlist("plan"))
+    with showing_refusals(request):
+        out_of_order = "out_of_order" in request.POST
+        deciding.request_apply(change_set, choices, by=principal_of(request), out_of_order=out_of_order)
+    return redirect(change_set)
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def plan_again(request: HttpRequest, plan_id: int) -> HttpResponse:
+    """Asks for the plan to be made again. A page that waits for that polls here, and is led to what differs."""
+    plan = plan_or_404(request, plan_id)
+    if request.method == "POST":
+        with showing_refusals(request):
+            request_replan(plan, by=principal_of(request))
+    replan = plan.replans.last()
+    if not is_partial(request):
+        return redirect(replan or plan)
+    if replan and replan.state == text_in(request, "seen"):
+        return HttpResponse(status=204)
+    return HttpResponseClientRedirect((replan or plan).get_absolute_url())
+
+
+def _or_404(request: HttpRequest, change_set_id: int) -> ChangeSet:
+    return get_object_or_404(ChangeSet.objects.visible_to(principal_of(request)), pk=change_set_id)
+
+
+def _choices(values: list[str]) -> list[Choice]:
+    """Read the form's plans, each written as its id and its digest."""
+    pairs = (value.partition(" ") for value in values)
+    return [Choice(int(plan), digest) for plan, _, digest in pairs if plan.isdecimal() and len(plan) < 19]

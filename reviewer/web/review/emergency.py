@@ -1,0 +1,62 @@
+"""The page on which a person approves a plan in an emergency, and the form with which another reviews that."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from reviewer.plans import emergencies
+from reviewer.web.access import plan_or_404, principal_of, showing_refusals
+from reviewer.web.fresh_sign_in import sign_in_again, signed_in_at
+from reviewer.web.review.plan_page import PlanPage, ticked_cards
+from reviewer.web.settings_forms import form_page
+
+
+@form_page
+def approve(request: HttpRequest, plan_id: int) -> HttpResponse:
+    plan_page = PlanPage(request, plan_id)
+    plan, ticked = plan_page.plan, ticked_cards(request.POST)
+    if not plan_page.in_emergency_team:
+        raise PermissionDenied(f"No rule lets you approve plans for {plan.stack} in an emergency.")
+    if "sign_in" in request.POST:
+        return sign_in_again(request, request.path)
+    if request.method == "POST":
+        with showing_refusals(request):
+            emergencies.approve_in_emergency(
+                plan,
+                by=plan_page.principal,
+                signed_in_at=signed_in_at(request),
+                digest=request.POST.get("digest", ""),
+                reason=request.POST.get("reason", ""),
+                passes=request.POST.getlist("passes"),
+                acknowledged=plan.changes.filter(destructive=True, group__in=ticked).values_list("key", flat=True),
+                confirm_stack=request.POST.get("confirm_stack", ""),
+            )
+            return redirect(plan)
+        plan_page = PlanPage(request, plan_id)
+    blockers = plan_page.plan.blockers if plan_page.waiting else []
+    context = {
+        "plan_page": plan_page,
+        "plan": plan_page.plan,
+        "barred": emergencies.impassable(blockers),
+        "passes": emergencies.passable(blockers),
+        "passed": [each for each in blockers if emergencies.passable([each])],
+        "destructive": [(number, plan_page.review.groups[number]) for number in plan_page.destructive_cards],
+        "ticked": ticked,
+        "fresh": emergencies.is_fresh(signed_in_at(request)),
+        "fresh_minutes": emergencies.FRESH_MINUTES,
+        "uses_password": settings.PASSWORD_SIGN_IN and plan_page.user.has_usable_password(),
+        "provider": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
+    }
+    return render(request, "plans/emergency.html", context)
+
+
+@require_POST
+def review(request: HttpRequest, plan_id: int) -> HttpResponse:
+    plan = plan_or_404(request, plan_id)
+    with showing_refusals(request):
+        emergencies.review_emergency(plan, by=principal_of(request), comment=request.POST.get("review", ""))
+        messages.success(request, "Your review of the emergency approval is recorded.")
+    return redirect(plan)

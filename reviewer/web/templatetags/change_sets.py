@@ -1,0 +1,64 @@
+"""The banners of a plan's page about its change set, its counterpart, and planning it again."""
+
+from typing import Any
+
+from django import template
+
+from reviewer.applies.workers import replan_warning
+from reviewer.changesets.models import ChangeSet, Member
+from reviewer.changesets.order import EarlierUnfinished, StillToCome
+from reviewer.plans.carrying import carried_approvers
+from reviewer.plans.counterparts import counterpart_of
+from reviewer.plans.replannable import later_plan, why_not_again
+from reviewer.plans.sameness import differences
+from reviewer.plans.statuses import Status
+from reviewer.web.review.plan_page import PlanPage
+from reviewer.wording import listed
+
+register = template.Library()
+register.filter("listed", listed)
+
+# Where a person would otherwise have to find the CI job and run it again.
+_STOPS = (Status.STALE, Status.DRIFTED, Status.FAILED, Status.EXPIRED, Status.CANCELLED, Status.INTERRUPTED)
+
+
+@register.inclusion_tag("change_sets/plan_again.html")
+def plan_again_banner(plan_page: PlanPage) -> dict[str, Any]:
+    plan = plan_page.plan
+    if not (plan.appliable and (plan.final or plan.status == Status.APPROVED)):
+        return {}
+    replan, doubt = plan.replans.last(), Member.objects.filter(plan=plan).values_list("error", flat=True).first()
+    stopped = plan.status in _STOPS or doubt or (replan and replan.reason)
+    offered = bool(stopped) and not (replan and not replan.reason)
+    return {
+        "plan": plan,
+        "replan": replan,
+        "warning": replan and replan_warning(replan),
+        "doubt": doubt,
+        "offered": offered,
+        "later": offered and later_plan(plan),
+        "why_not": offered and why_not_again(plan),
+        "may_ask": plan_page.is_approver,
+    }
+
+
+@register.inclusion_tag("change_sets/counterpart.html")
+def counterpart_banner(plan_page: PlanPage, tab: str) -> dict[str, Any]:
+    plan, counterpart = plan_page.plan, counterpart_of(plan_page.plan)
+    context = {"plan": plan, "counterpart": counterpart, "carried": carried_approvers(plan), "tab": tab}
+    if counterpart and not counterpart.same and plan.waiting and tab != "compare":
+        found = differences(counterpart.earlier, plan)
+        changes = [*found.changes.added, *found.changes.altered, *found.changes.removed]
+        context["differing"] = listed(changes or [*found.others, *found.files])
+    return context
+
+
+@register.inclusion_tag("change_sets/membership.html")
+def change_set_banner(plan_page: PlanPage) -> dict[str, Any]:
+    plan, change_set = plan_page.plan, ChangeSet.objects.of(plan_page.plan)
+    if change_set is None:
+        return {}
+    members = change_set.members.visible_to(plan_page.principal).exclude(state=Member.State.UNAFFECTED)
+    waits_for_earlier = any(isinstance(each, EarlierUnfinished | StillToCome) for each in plan.blockers)
+    may_go_ahead = waits_for_earlier and plan.waiting and plan.status == Status.APPROVED and plan_page.is_approver
+    return {"plan": plan, "change_set": change_set, "stacks": members.count(), "may_go_ahead": may_go_ahead}

@@ -1,0 +1,167 @@
+"""`reviewer run` on a real repository, with real engines and a real server."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from tests.installation import Installation, eventually
+from tests.programs import program
+from tests.repositories import Repository
+
+MODULE = 'variable "name" {}\nresource "terraform_data" "app" {\n  input = "${var.name} %s"\n}\n'
+CALL = 'module "app" {\n  source = "../../modules/app"\n  name   = "%s"\n}\n'
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("site")) as site:
+        yield site
+
+
+def run(site, repo, *args, code=0, **more):
+    result = site.run("run", "--json", *args, cwd=repo.path, check=False, **more)
+    assert result.returncode == code, result.stdout + result.stderr
+    return json.loads(result.stdout) | {"said": result.stderr}
+
+
+def statuses(change_set):
+    return {each["name"]: each["status"] for each in change_set["stacks"]}
+
+
+def apply_all(site, change_set):
+    plans = [site.get(f"/plans/{each['plan']}") for each in change_set["stacks"] if each["status"] == "pending"]
+    for plan in plans:
+        site.approve(plan)
+    assert [site.finished(plan)["status"] for plan in plans] == ["applied"] * len(plans)
+
+
+def test_a_repository_goes_from_init_through_edits_a_skipped_run_and_a_broken_stack(site, tmp_path):
+    repo = Repository(tmp_path, {"modules/app/main.tf": MODULE % "one", "docs/big.bin": os.urandom(2**20)})
+    repo.write({".git/info/exclude": ".terraform.lock.hcl\n"})
+    files = {f"envs/{env}/main.tf": repo.backend(env) + CALL % env for env in ("dev", "prod")}
+    local = 'resource "local_file" "note" {\n  filename = %s\n  content  = file("../note.txt")\n}\n'
+    repo.commit(files | {"notes/main.tf": repo.backend("notes") + local % repo.state_path("note"), "note.txt": "a"})
+    site.run("init", cwd=repo.path)
+    repo.commit({})
+
+    first = run(site, repo)
+    assert statuses(first) == {"dev": "pending", "prod": "pending", "notes": "pending"}
+    assert "[3/3]" in first["said"]
+    assert sum(file.stat().st_size for file in site.data.glob("artifacts/*/*")) < 2**19
+    apply_all(site, first)
+    assert statuses(run(site, repo, "--wait")) == dict.fromkeys(statuses(first), "applied")
+
+    # The run for the module's commit is skipped, and the next is in a clone of one commit.
+    repo.commit({"modules/app/main.tf": MODULE % "two"})
+    repo.commit({"docs/big.bin": b"unrelated"})
+    repo.git("clone", "-q", "--depth=1", f"file://{repo.path}", tmp_path / "clone")
+    repo.path = tmp_path / "clone"
+    rows = run(site, repo, "--dry-run")["stacks"]
+    assert {row["name"] for row in rows if row["affected"]} == {"dev", "prod"}
+
+    # Two jobs, each with a token for its own stack. The later stage arrives first, and must wait.
+    jobs = {env: site.run("admin", "add-token", env, "--stacks", env).stdout.strip() for env in ("dev", "prod")}
+    assert "--only" in run(site, repo, env={"REVIEWER_TOKEN": jobs["prod"]}, code=1)["detail"]
+    early = run(site, repo, "--only", "prod", env={"REVIEWER_TOKEN": jobs["prod"]})
+    prod = site.approve(site.get(f"/plans/{early['stacks'][0]['plan']}"))
+    assert [each["code"] for each in prod["blockers"]] == ["still_to_come"]
+    assert run(site, repo, "--only", "dev", env={"REVIEWER_TOKEN": jobs["dev"]})["id"] == early["id"]
+    apply_all(site, site.get(f"/change-sets/{early['id']}"))
+    assert site.finished(prod)["status"] == "applied"
+
+    repo.commit({"note.txt": "b", "envs/dev/broken.tf": 'output "a" {\n  value = var.hunter2\n}\n'})
+    broken = run(site, repo, code=5)
+    assert statuses(broken) == {"dev": "failed", "prod": "unaffected", "notes": "pending"}
+    error = next(each["error"] for each in broken["stacks"] if each["name"] == "dev")
+    assert error == "Reference to undeclared input variable" and "hunter2" in broken["said"]
+
+    preview = run(site, repo, "--only", "notes", "--pull-request", "7")
+    assert preview["speculative"] and preview["id"] != broken["id"]
+
+
+def test_stacks_of_one_folder_keep_their_own_workspace_variables_and_engine(site, tmp_path):
+    repo = Repository(tmp_path)
+    source = (
+        f'terraform {{\n  backend "local" {{\n    workspace_dir = {repo.state_path("spaces")}\n'
+        f"    path = {repo.state_path('default')}\n  }}\n}}\n"
+        'variable "size" {}\nvariable "owner" {}\n'
+        'resource "terraform_data" "a" {\n  input = "${terraform.workspace} ${var.size} ${var.owner}"\n}\n'
+    )
+    table = (
+        '[[stack]]\nname = "spaces/{0}"\nfolder = "infra"\nworkspace = "{0}"\nplan_args = ["-var-file={0}.tfvars"]\n'
+    )
+    listing = 'engine = "tofu"\nenv = {TF_VAR_owner = "shop"}\n' + table.format("a") + table.format("b")
+    repo.commit(
+        {"infra/main.tf": source, "infra/a.tfvars": "size = 1", "infra/b.tfvars": "size = 2", "reviewer.toml": listing}
+    )
+    apply_all(site, run(site, repo))
+    for name, wanted in (("a", "a 1 shop"), ("b", "b 2 shop")):
+        state = json.loads((repo.states / "spaces.tfstate" / name / "terraform.tfstate").read_text())
+        assert state["resources"][0]["instances"][0]["attributes"]["input"]["value"] == wanted
+
+    repo.commit({"infra/b.tfvars": "size = 3"})
+    assert statuses(run(site, repo)) == {"spaces/a": "unaffected", "spaces/b": "pending"}
+
+
+def test_the_drift_gate_uses_the_plan_and_stops_only_the_drifted_stack(site, tmp_path):
+    repo = Repository(tmp_path)
+    source = 'resource "local_file" "a" {\n  filename = %s\n  content  = "%s"\n}\n'
+
+    def stacks(text):
+        return {f"gate/{n}/main.tf": repo.backend(n) + source % (repo.state_path(f"file-{n}"), text) for n in "ab"}
+
+    repo.commit(stacks("one"))
+    site.run("init", cwd=repo.path)
+    apply_all(site, run(site, repo, "--drift-gate"))
+    assert [each["status"] for each in run(site, repo, "--drift-only")["stacks"]] == ["clean", "clean"]
+
+    (repo.states / "file-a.tfstate").write_text("by hand")
+    repo.commit(stacks("two"))
+    assert statuses(run(site, repo, "--drift-gate", code=4)) == {"gate/a": "failed", "gate/b": "pending"}
+    assert site.get("/stacks", name="gate/a")["items"][0]["drift_status"] == "drifted"
+
+
+def test_terragrunt_units_are_found_planned_and_applied(site, tmp_path):
+    repo = Repository(tmp_path)
+    state = f'"{repo.states}/${{basename(get_terragrunt_dir())}}.tfstate"'
+    shared = (
+        f'remote_state {{\n  backend = "local"\n  config = {{ path = {state} }}\n'
+        '  generate = { path = "backend.tf", if_exists = "overwrite" }\n}\n'
+    )
+    unit = (
+        'include {\n  path = find_in_parent_folders("root.hcl")\n}\nterraform {\n  source = "../../../modules//%s"\n}\n'
+    )
+    repo.commit(
+        {
+            "live/root.hcl": shared,
+            "modules/base/main.tf": MODULE % "one",
+            "modules/top/main.tf": MODULE % "one",
+            "live/units/base/terragrunt.hcl": unit % "base" + 'inputs = { name = "base" }\n',
+            "live/units/top/terragrunt.hcl": unit % "top"
+            + 'dependencies {\n  paths = ["../base"]\n}\ninputs = { name = "top" }\n',
+        }
+    )
+    site.run("init", cwd=repo.path)
+    env = {"PATH": os.pathsep.join([str(program("terragrunt").parent), site.env["PATH"]])}
+    apply_all(site, run(site, repo, env=env))
+    assert site.get("/stacks", name="units/top")["items"][0]["depends_on"] == ["units/base"]
+    assert "top one" in (repo.states / "top.tfstate").read_text()
+
+    repo.commit({"modules/top/main.tf": MODULE % "two"})
+    assert [row["name"] for row in run(site, repo, "--dry-run")["stacks"] if row["affected"]] == ["units/top"]
+
+
+def test_a_cancelled_job_interrupts_its_engines_and_waits_for_them(site, tmp_path):
+    repo, started = Repository(tmp_path), tmp_path / "started"
+    script = f"echo $PPID > {started}; exec sleep 600"
+    slow = f'data "external" "slow" {{\n  program = ["sh", "-c", {json.dumps(script)}]\n}}\n'
+    listing = '[[stack]]\nname = "cancelled"\nfolder = "."\nplan_args = ["-lock=true"]\n'
+    repo.commit({"main.tf": repo.backend("cancelled") + slow, "reviewer.toml": listing})
+    job = site.start("run", "--file", repo.path / "reviewer.toml", env={"REVIEWER_TOKEN": site.tokens["ci"]})
+    eventually(lambda: started.exists(), "the plan")
+    assert list(repo.states.glob(".*.lock.info"))
+    job.send_signal(signal.SIGTERM)
+    assert job.wait(60) == 1
+    assert not list(repo.states.glob(".*.lock.info"))

@@ -1,0 +1,135 @@
+"""Change sets under faults: `app` reads what `net` changes, so it must be planned again, and `prod` follows it."""
+
+import json
+from collections import Counter
+
+from tests.engines import ENGINES, Project
+from tests.faults.cluster import TOKEN_POOL
+
+CONFIGURATION = """# {stack} {stack}
+terraform {{
+  backend "http" {{
+    address        = "{address}"
+    lock_address   = "{address}"
+    unlock_address = "{address}"
+  }}
+}}
+{more}
+resource "terraform_data" "release" {{
+  input            = {value}
+  triggers_replace = {value}
+
+  provisioner "local-exec" {{
+    environment = {{ OWN = {own}, SHARED = {shared} }}
+    command     = <<-END
+      echo {part} start:${{self.input}} | tee -a "$OWN" >> "$SHARED"
+      for _ in 1 2 3 4; do sleep 0.25; echo {part} tick >> "$OWN"; done
+      echo {part} end | tee -a "$OWN" >> "$SHARED"
+    END
+  }}
+}}
+"""
+OUTPUT = 'output "name" { value = terraform_data.release.input }'
+READER = 'data "terraform_remote_state" "net" {\n  backend = "http"\n  config  = { address = "%s" }\n}'
+PARTS = ["net", "app", "prod"]
+CARRIED = ["prod", "app"]  # Their previews are approved.
+STOPS = ("failed", "stale", "drifted", "interrupted")
+
+
+class Release:
+    def __init__(self, number, users):
+        self.number, self.users, self.world = number, users, users.world
+        self.name = f"release-{number}"
+        self.stacks = {part: f"{self.name}-{part}" for part in PARTS}
+        self.log = self.world.folder / "launches" / self.name
+        self.approved, self.carried = set(), []
+
+    def play(self):
+        users, (net, app, prod) = self.users, self.stacks.values()
+        rule = {"carry_approvals": True, "pool": TOKEN_POOL * (self.number % 2)}
+        users.ask("PUT", f"/rules/{self.name}-*", "admin", json=rule).raise_for_status()
+        self._project("net", '"old"', OUTPUT).apply(None, "-lock=false")
+        self._project("net", '"new"', OUTPUT)
+        self._project("app", "data.terraform_remote_state.net.outputs.name", READER % self.world.address(net))
+        self._project("prod", '"new"', "")
+        self.log.write_text("")
+        labels = {"repository": "git.example.com/shop/infra", "commit": self.name}
+        for part in CARRIED:
+            preview = self._submit(part, labels | {"speculative": True, "pull_request": "7"})
+        users.until(lambda: self._attend(preview["change_set"]), f"the previews of {self.name}")
+        members = [{"name": net}, {"name": app, "depends_on": [net]}, {"name": prod, "follows": [app]}]
+        made = users.ask("POST", "/change-sets", "ci", json=labels | {"stacks": members}).raise_for_status().json()
+        self.carried = [part for part in reversed(PARTS) if self._submit(part, labels)["carried_approvals"]]
+        users.until(lambda: self._attend(made["id"]), self.name)
+
+    def problems(self):
+        lines = [tuple(line.split()) for line in self.log.read_text().splitlines()]
+        wrongs = list(violations(lines, self.world.launched_plans(self.stacks.values())))
+        wrongs += ["not applied" for stack in self.stacks.values() if "new" not in self.world.saved(stack)]
+        wrongs += [f"approvals were carried to {self.carried}"] * (self.carried != CARRIED)
+        return [f"{wrong}: {self.name}: {lines}" for wrong in wrongs]
+
+    def _submit(self, part, labels):
+        project = self.users.projects[self.stacks[part]]
+        saved = project.plan("-lock=false")
+        files = {"plan_json": project.show(saved), "plan_file": saved.read_bytes()}
+        answer = self.users.ask("POST", "/plans", "ci", data=labels | {"stack": self.stacks[part]}, files=files)
+        return answer.raise_for_status().json()
+
+    def _attend(self, change_set_id):
+        """Approves what is pending in one decision, and has what has stopped planned again. True once all is done."""
+        path = f"/change-sets/{change_set_id}"
+        members = self.users.get(path)["stacks"]
+        if pending := [each for each in members if each["status"] == "pending"]:
+            with self.log.open("a") as log:
+                log.writelines(f"{_part(each)} approved\n" for each in pending if each["plan"] not in self.approved)
+            self.approved |= {each["plan"] for each in pending}
+            plans = [{name: each[name] for name in ("plan", "digest")} | _acknowledging(each) for each in pending]
+            answer = self.users.ask(
+                "POST", f"{path}/decisions", "reviewer", json={"verdict": "approve", "plans": plans}
+            )
+            assert answer.status_code in (200, 409), answer.text
+        for each in members:
+            if each["status"] in STOPS and each["final"]:
+                answer = self.users.ask("POST", f"/plans/{each['plan']}/plan-again", "reviewer")
+                self.users.acts["requests to plan again"] += answer.is_success
+        return all(each["final"] and each["status"] in ("applied", "no_changes", "approved") for each in members)
+
+    def _project(self, part, value, more):
+        stack = self.stacks[part]
+        if stack not in self.users.projects:
+            folder = self.users.cluster.folder / "stacks" / stack
+            self.users.projects[stack] = Project(ENGINES[self.number // 2 % 2], folder, backend=False)
+        logs = {"own": json.dumps(str(self.log.with_name(stack))), "shared": json.dumps(str(self.log))}
+        address = self.world.address(stack)
+        source = CONFIGURATION.format(stack=stack, part=part, address=address, value=value, more=more, **logs)
+        return self.users.projects[stack].write({"main.tf": source})
+
+
+def violations(lines, launched_plans):
+    """`lines` is what approvals and provisioners wrote, in order. `launched_plans` has a hash for each launch."""
+    if len(set(launched_plans)) < len(launched_plans):
+        yield "a saved plan was launched twice"
+    approvals, ended = Counter(), set()
+    for part, word in lines:
+        if word == "approved":
+            approvals[part] += 1
+        elif word == "end":
+            ended.add(part)
+        else:
+            approvals[part] -= 1
+            # The first plan of `app` holds the old value, so the approval carried to it must be good for nothing.
+            if approvals[part] < (part == "app"):
+                yield f"{part} was launched without its own approval"
+            if not ended >= set(PARTS[: PARTS.index(part)]):
+                yield f"{part} was launched out of order"
+            if word != "start:new":
+                yield f"{part} was launched with an old input"
+
+
+def _part(member):
+    return member["name"].rpartition("-")[2]
+
+
+def _acknowledging(member):
+    return {"acknowledged": member["to_acknowledge"], "confirm_stack": member["name"]}

@@ -1,0 +1,2 @@
+kept: [aws_db_instance, aws_dynamodb_table, terraform_data]
+updates: 2

@@ -1,0 +1,136 @@
+"""What a saved policy does to the plans of its stacks."""
+
+import pytest
+
+from reviewer.assessments.models import Evaluation
+from reviewer.audit.models import Event
+from reviewer.notifications.models import Channel, Delivery
+from reviewer.plans import stack_changes
+from reviewer.plans.quorum_guard import CompletesQuorum
+from reviewer.policies import changes, tasks
+from reviewer.refusals import Conflict, Unavailable
+from reviewer.stacks.models import RegoPolicy
+from tests.attempts import SERVER, claim
+from tests.uploads import appliable_plan, approve, change
+from tests.web.filled_forms import FilledForm
+from tests.web.reading import Visitor
+
+NO_DATABASES = """package main
+
+deny contains sprintf("%s is a database of %s", [r.address, data.reviewer.stack]) if {
+	some r in input.resource_changes
+	r.name == "db"
+}
+
+warn contains "It is <b>late</b>" if data.reviewer.labels.title == "late"
+"""
+DATABASE = change("terraform_data.db")
+
+
+def save(admin, rego=NO_DATABASES, **fields):
+    return changes.save_policy("databases", {"stacks": ["prod/*"], "files": {"a.rego": rego}} | fields, by=admin)
+
+
+def evaluated(*plans):
+    tasks.evaluate_policies()
+    for plan in plans:
+        plan.refresh_from_db()
+    return [each.code for each in plans[0].blockers]
+
+
+def test_a_denial_blocks_until_an_admin_excepts_that_plan_from_that_version(admin, reviewer, ci):
+    policy, plan = save(admin), appliable_plan(ci, DATABASE, change("terraform_data.web"))
+    assert approve(plan, reviewer).status == "pending"
+    assert evaluated(plan) == ["policy_denied"]
+    with pytest.raises(Conflict, match=r"terraform_data\.db is a database of prod/app"):
+        approve(plan, admin)
+    card = next(
+        each
+        for each in Visitor(reviewer).open(plan.get_absolute_url()).source.split("<article")
+        if ">Denied" in each and "card-" in each[:200]
+    )
+    assert "terraform_data.db" in card and "terraform_data.web" not in card
+
+    with pytest.raises(Conflict):
+        changes.grant_exception(plan, "databases", by=admin, digest="sha256:0", reason="Agreed.")
+    changes.grant_exception(plan, "databases", by=admin, digest=policy.digest, reason="Agreed with the owners.")
+    assert plan.status == "queued"
+    evidence = Visitor(reviewer).open(f"/plans/{plan.pk}/evidence/").text
+    assert all(each in evidence for each in (policy.digest, "1 denial.", "Agreed with the owners."))
+
+    save(admin, NO_DATABASES + "\n# Edited.")
+    assert evaluated(plan) == ["policy_denied"]
+
+
+def test_a_policy_that_is_added_during_the_workers_checks_stops_the_launch(admin, reviewer, ci):
+    plan = approve(appliable_plan(ci, DATABASE), reviewer)
+    attempt = claim(plan)
+    save(admin)
+    assert not SERVER.launch(attempt.job)
+    assert evaluated(plan) == ["policy_denied"]
+
+
+def test_a_rule_approves_only_after_every_policy_has_answered_and_people_are_asked_once(admin, ci):
+    Channel.objects.create(name="chat", medium="chat", stacks=["*"], kinds=["review_needed"])
+    stack_changes.set_rule("*", {"auto_approve": "harmless"}, by=admin)
+    save(admin, enforced=False)
+    quiet, late = appliable_plan(ci), appliable_plan(ci, stack="prod/late", title="late")
+    assert (quiet.status, Delivery.objects.count()) == ("pending", 0)
+    assert evaluated(late, quiet) == ["approvals"]
+    assert quiet.status == "queued"
+    assert [each.stack for each in Delivery.objects.all()] == ["prod/late"]
+    page = Visitor(admin).open(late.get_absolute_url())
+    assert "It is <b>late</b>" in page.text and "did not pass the policy databases" in page.text
+
+
+def test_an_advisory_policy_blocks_nothing_and_making_one_advisory_asks_first(admin, reviewer, ci):
+    save(admin)
+    plan = approve(appliable_plan(ci, DATABASE), reviewer)
+    evaluated(plan)
+    fields = {"stacks": ["prod/*"], "files": {"a.rego": NO_DATABASES}, "enforced": False}
+    with pytest.raises(CompletesQuorum):
+        changes.save_policy("databases", fields, by=admin, confirmed=[])
+    changes.save_policy("databases", fields, by=admin, confirmed=[plan.pk])
+    assert evaluated(plan) == ["worker"]
+    assert "Advisory denial" in Visitor(reviewer).open(plan.get_absolute_url()).text
+
+
+def test_without_opa_a_plan_is_blocked_and_says_so_until_it_is_evaluated_again(admin, reviewer, ci, settings, opa):
+    save(admin)
+    settings.OPA = "no-such-opa"
+    with pytest.raises(Unavailable, match="REVIEWER_OPA"):
+        save(admin, NO_DATABASES + "# Other.")
+    plan, elsewhere = approve(appliable_plan(ci), reviewer), approve(appliable_plan(ci, stack="dev/app"), reviewer)
+    assert evaluated(plan, elsewhere) == ["policy_failed"]
+    assert ("is not installed" in plan.status_reason, elsewhere.status) == (True, "queued")
+    settings.OPA = opa
+    changes.evaluate_again(plan, by=reviewer)
+    assert evaluated(plan) == ["worker"]
+
+
+def test_the_sweep_makes_up_for_a_lost_request_and_a_renamed_stack_is_judged_anew(admin, ci):
+    save(admin)
+    plan = appliable_plan(ci, DATABASE)
+    Evaluation.objects.all().delete()
+    tasks.sweep_policies()
+    stack_changes.rename(plan.stack, "prod/shop", by=admin)
+    evaluated(plan)
+    assert "of prod/shop" in plan.status_reason
+    assert Event.objects.filter(kind="policy.evaluated").count() == 2
+
+
+def test_the_form_tries_a_policy_on_recent_plans_before_it_is_saved_and_keeps_its_files(admin, ci, client):
+    denied = appliable_plan(ci, DATABASE)
+    appliable_plan(ci, stack="prod/other")
+    client.force_login(admin.user)
+    typed = {"name": "databases", "stacks": "prod/*", "rego": f'{NO_DATABASES}# file: lib/data.json\r\n{{"a": 1}}'}
+    trial = FilledForm(client, "/settings/policies/new/", "/settings/policies/new/", **typed).send().context["trial"]
+    assert evaluated(denied) == ["approvals"] and not RegoPolicy.objects.exists()
+    shown = Visitor(admin).open(f"/settings/policies/trials/{trial.pk}/").text
+    assert "1 of the last 2 plans" in shown and "terraform_data.db is a database" in shown
+
+    FilledForm(client, "/settings/policies/new/", "/settings/policies/new/", save="yes", **typed).send()
+    policy = RegoPolicy.objects.get()
+    assert policy.files == {"policy.rego": NO_DATABASES, "lib/data.json": '{"a": 1}\n'}
+    FilledForm(client, f"/settings/policies/{policy.pk}/", f"/settings/policies/{policy.pk}/", save="yes").send()
+    assert Event.objects.filter(kind="policy.set").count() == 1
