@@ -50,12 +50,15 @@ def main() -> None:
             for engine in ENGINES:
                 project = Project(engine, Path(folder, engine), {"main.tf": SOURCE}, env=keys, groups=["aws"])
                 project.apply(None, "-var=release=first")
-                runs = [
-                    (approved_until_applied(site, project, f"a{run}"), bare(project, f"b{run}")) for run in range(RUNS)
-                ]
+                # A new worker first installs the provider, which the bare side has already.
+                first, *runs = (
+                    (approved_until_applied(site, project, f"a{run}"), bare(project, f"b{run}"))
+                    for run in range(1 + RUNS)
+                )
                 ours, theirs = map(statistics.median, zip(*runs, strict=True))
                 each = ", ".join(f"{one / other:.2f}" for one, other in runs)
                 print(f"{engine:<10} {ours:6.2f} s  against {theirs:5.2f} s  {ours / theirs:.2f}x ({each}; goal: 2.5x)")
+                print(f"  with an empty provider cache: {first[0]:.2f} s, {first[0] / first[1]:.2f}x", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Fills a PostgreSQL database with a year of made-up history, in SQL, since the services would take hours."""
 
+import msgspec
 from django.db import connection
 
 from reviewer.accounts.models import Team, User
 from reviewer.applies.models import Apply
 from reviewer.audit.models import Event
+from reviewer.plans.blockers import LacksApprovals
 from reviewer.plans.models import Decision, Plan, StoredChange
 from reviewer.stacks.models import Stack
 
@@ -47,6 +49,7 @@ def fill(stacks):
 
     # The newest plan of every fifth stack still waits.
     status = f"CASE WHEN n > {plans - stacks} AND n % 5 = 0 THEN 'pending' ELSE {one_of(ENDINGS, 'n')} END"
+    lacks_one = msgspec.json.encode([LacksApprovals(1, 0, [])]).decode()
     at = f"now() - interval '365 days' * (1 - n::float / {plans})"
     insert(
         Plan,
@@ -63,6 +66,7 @@ def fill(stacks):
         destructive="n % 11 = 0",
         supersedes="true",
         status="state",
+        stored_blockers=f"(CASE WHEN state = 'pending' THEN '{lacks_one}' ELSE '[]' END)::jsonb",
         finished_at="CASE WHEN state <> 'pending' THEN at END",
         expires_at="now() + interval '1 day'",
         **dict.fromkeys(["planned_at", "created_at", "status_at"], "at"),
